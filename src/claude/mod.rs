@@ -1,0 +1,5 @@
+//! All that we know of the Claude Code client.
+
+pub mod client;
+pub mod headless;
+pub mod payload;

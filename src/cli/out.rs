@@ -1,0 +1,55 @@
+//! Words out. Colour follows the terminal and `NO_COLOR`, and a closed pipe is no error.
+
+use std::io::{IsTerminal, Write};
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Result;
+use indicatif::ProgressBar;
+use serde::Serialize;
+
+use crate::{problem, text};
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const WARN: Style = AnsiColor::Yellow.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// Prints a line. Other people's text goes through [`text::plain`] first.
+macro_rules! say {
+    ($($arg:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(anstream::stdout(), $($arg)*);
+    }};
+}
+pub(super) use say;
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    let _ = writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(value)?);
+    Ok(())
+}
+
+pub fn error(error: &anyhow::Error) {
+    let _ = writeln!(anstream::stderr(), "{BAD}error:{BAD:#} {}", text::plain(&format!("{error:#}")));
+    if let Some(hint) = problem::hint(error) {
+        let _ = writeln!(anstream::stderr(), "{BOLD}hint:{BOLD:#} {}", text::plain(hint));
+    }
+}
+
+pub fn warning(what: &str) {
+    let _ = writeln!(anstream::stderr(), "{WARN}warning:{WARN:#} {}", text::plain(what));
+}
+
+/// Whether a person is there to be asked.
+pub fn is_interactive() -> bool {
+    std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
+}
+
+/// Live progress on standard error. It draws only in a terminal.
+pub fn spinner() -> ProgressBar {
+    let style = indicatif::ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").expect("a valid template");
+    let spinner = ProgressBar::new_spinner().with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+    spinner.enable_steady_tick(Duration::from_millis(120));
+    spinner
+}

@@ -1,0 +1,12 @@
+//! The `scaffold` command. `docs/architecture.md` maps the modules.
+
+mod claude;
+mod cli;
+mod git;
+mod problem;
+mod process;
+mod project;
+mod schedule;
+mod text;
+
+pub use cli::main;

@@ -1,0 +1,186 @@
+//! A scripted model that speaks the Messages API on loopback.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use serde_json::{Value, json};
+use tiny_http::{Header, Response, Server};
+
+#[derive(Clone)]
+pub enum Answer {
+    /// Content blocks, and the input tokens to report for the request.
+    Blocks(Vec<Value>, u64),
+    Error {
+        status: u16,
+        kind: &'static str,
+        message: String,
+    },
+    /// Never answers.
+    Hang,
+}
+
+pub fn blocks(content: Vec<Value>) -> Answer {
+    Answer::Blocks(content, 1000)
+}
+
+pub fn say(text: &str) -> Answer {
+    blocks(vec![json!({"type": "text", "text": text})])
+}
+
+pub fn tool_use(name: &str, input: Value) -> Value {
+    json!({"type": "tool_use", "id": format!("toolu_{}", uuid::Uuid::new_v4().simple()), "name": name, "input": input})
+}
+
+pub fn call(name: &str, input: Value) -> Answer {
+    blocks(vec![tool_use(name, input)])
+}
+
+pub fn bash(command: &str) -> Answer {
+    call("Bash", json!({"command": command}))
+}
+
+pub fn error(status: u16, kind: &'static str, message: &str) -> Answer {
+    Answer::Error { status, kind, message: message.into() }
+}
+
+/// Every string in a value, a line each, without JSON's escapes.
+pub fn text_of(value: &Value) -> String {
+    match value {
+        Value::String(text) => format!("{text}\n"),
+        Value::Array(items) => items.iter().map(text_of).collect(),
+        Value::Object(fields) => fields.values().map(text_of).collect(),
+        _ => String::new(),
+    }
+}
+
+/// The text that a request holds after the model's last reply.
+pub fn news(request: &Value) -> String {
+    let messages = request["messages"].as_array().unwrap();
+    let last_reply = messages.iter().rposition(|message| message["role"] == "assistant");
+    messages[last_reply.map_or(0, |index| index + 1)..].iter().map(text_of).collect()
+}
+
+pub struct Model {
+    pub url: String,
+    server: Arc<Server>,
+    requests: Arc<Mutex<Vec<Value>>>,
+    queue: Arc<Mutex<VecDeque<Answer>>>,
+}
+
+impl Model {
+    /// Plays `answers` in order, then says "done".
+    pub fn playing(answers: impl IntoIterator<Item = Answer>) -> Self {
+        let model = Self::scripted(|_| say("done"));
+        model.then(answers);
+        model
+    }
+
+    /// Answers each request that offers tools. The others are side jobs, such as a title.
+    pub fn scripted(script: impl FnMut(&Value) -> Answer + Send + 'static) -> Self {
+        let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
+        let url = format!("http://{}", server.server_addr());
+        let model = Self { url, server, requests: Arc::default(), queue: Arc::default() };
+        let (server, requests, queue) = (model.server.clone(), model.requests.clone(), model.queue.clone());
+        let mut script = script;
+        thread::spawn(move || {
+            let mut hanging = Vec::new();
+            for mut request in server.incoming_requests() {
+                let body: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
+                if body.is_null() || request.url().contains("count_tokens") {
+                    let _ = request.respond(Response::from_string(r#"{"input_tokens":1000}"#));
+                    continue;
+                }
+                let mut answer = say("ok");
+                if body["tools"].as_array().is_some_and(|tools| !tools.is_empty()) {
+                    let queued = queue.lock().unwrap().pop_front();
+                    answer = queued.unwrap_or_else(|| script(&body));
+                    requests.lock().unwrap().push(body.clone());
+                }
+                let (status, content_type, text) = match answer {
+                    Answer::Hang => {
+                        hanging.push(request);
+                        continue;
+                    }
+                    Answer::Error { status, kind, message } => {
+                        let error = json!({"type": "error", "error": {"type": kind, "message": message}});
+                        (status, "application/json", error.to_string())
+                    }
+                    Answer::Blocks(content, tokens) if body["stream"] == true => {
+                        (200, "text/event-stream", stream(message(&body, content, tokens)))
+                    }
+                    Answer::Blocks(content, tokens) => {
+                        (200, "application/json", message(&body, content, tokens).to_string())
+                    }
+                };
+                let header = Header::from_bytes("content-type", content_type).unwrap();
+                let _ = request.respond(Response::from_string(text).with_status_code(status).with_header(header));
+            }
+        });
+        model
+    }
+
+    /// Queues answers, which come before the script's.
+    pub fn then(&self, answers: impl IntoIterator<Item = Answer>) {
+        self.queue.lock().unwrap().extend(answers);
+    }
+
+    /// The requests that offered tools, in order.
+    pub fn requests(&self) -> Vec<Value> {
+        self.requests.lock().unwrap().clone()
+    }
+
+    /// Waits for a request whose [`news`] hold `text`, and gives those news.
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) -> String {
+        let all_news = || self.requests.lock().unwrap().iter().map(news).collect::<Vec<_>>();
+        let find = || all_news().into_iter().find(|news| news.contains(text));
+        assert!(super::eventually(|| find().is_some()), "never told {text:?}; the last news: {:?}", all_news().last());
+        find().unwrap()
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        self.server.unblock();
+    }
+}
+
+fn message(request: &Value, content: Vec<Value>, input_tokens: u64) -> Value {
+    let calls_tool = content.iter().any(|block| block["type"] == "tool_use");
+    json!({
+        "id": format!("msg_{}", uuid::Uuid::new_v4().simple()),
+        "type": "message",
+        "role": "assistant",
+        "model": request["model"],
+        "content": content,
+        "stop_reason": if calls_tool { "tool_use" } else { "end_turn" },
+        "usage": {"input_tokens": input_tokens, "output_tokens": 10},
+    })
+}
+
+fn stream(mut message: Value) -> String {
+    let content = std::mem::replace(&mut message["content"], json!([]));
+    let stop_reason = message["stop_reason"].take();
+    let mut events = vec![json!({"type": "message_start", "message": message})];
+    for (index, block) in content.as_array().unwrap().iter().enumerate() {
+        let mut empty = block.clone();
+        let mut take = |field: &str, blank: Value| std::mem::replace(&mut empty[field], blank);
+        let deltas = match block["type"].as_str().unwrap() {
+            "text" => vec![json!({"type": "text_delta", "text": take("text", json!(""))})],
+            "thinking" => vec![
+                json!({"type": "thinking_delta", "thinking": take("thinking", json!(""))}),
+                json!({"type": "signature_delta", "signature": take("signature", json!(""))}),
+            ],
+            _ => vec![json!({"type": "input_json_delta", "partial_json": take("input", json!({})).to_string()})],
+        };
+        events.push(json!({"type": "content_block_start", "index": index, "content_block": empty}));
+        events
+            .extend(deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
+        events.push(json!({"type": "content_block_stop", "index": index}));
+    }
+    events
+        .push(json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": 10}}));
+    events.push(json!({"type": "message_stop"}));
+    events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect()
+}
