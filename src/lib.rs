@@ -2,6 +2,7 @@
 
 mod claude;
 mod cli;
+mod generate;
 mod git;
 mod problem;
 mod process;

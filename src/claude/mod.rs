@@ -3,3 +3,4 @@
 pub mod client;
 pub mod headless;
 pub mod payload;
+pub mod settings;

@@ -1,5 +1,6 @@
 //! The command line: a file per command, with arguments in and words out.
 
+mod new;
 mod out;
 
 use std::path::PathBuf;
@@ -23,7 +24,10 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Generate a project and, in a terminal, start it
+    New(new::Args),
+}
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
@@ -37,7 +41,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
     if let Some(dir) = &cli.dir {
         std::env::set_current_dir(dir).with_context(|| format!("cannot open {}", dir.display()))?;
     }
-    match cli.command {}
+    match cli.command {
+        Command::New(args) => new::run(args),
+    }
 }
 
 /// The project that holds the working directory.
