@@ -31,6 +31,9 @@ pub fn command(client: &Client, dir: &Path, options: &Options, session: Session,
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
+    /// A turn began. Another may follow a result, when a background job ends.
+    Began,
+    BackgroundJobs(usize),
     Step(Step),
     Said(String),
     /// A request failed, and the client will try it again.
@@ -109,6 +112,10 @@ impl Reader {
                     _ => None,
                 };
                 blocks.filter_map(event).collect()
+            }
+            Some("system") if line["subtype"] == "init" => vec![Event::Began],
+            Some("system") if line["subtype"] == "background_tasks_changed" => {
+                vec![Event::BackgroundJobs(line["tasks"].as_array().map_or(0, Vec::len))]
             }
             Some("system") if line["subtype"] == "api_retry" => {
                 vec![Event::Retrying(Failure::named(&text(&line["error"])))]

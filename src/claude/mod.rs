@@ -1,6 +1,8 @@
 //! All that we know of the Claude Code client.
 
 pub mod client;
+pub mod cost;
 pub mod headless;
 pub mod payload;
 pub mod settings;
+pub mod turn;

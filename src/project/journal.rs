@@ -47,6 +47,8 @@ pub enum Event {
         count: u32,
         reason: String,
     },
+    /// The client's cron let a due tick pass, and the second clock decided it.
+    CronSilent,
     TickFailed {
         reason: String,
     },
