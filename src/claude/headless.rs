@@ -54,6 +54,10 @@ pub struct Outcome {
     pub session_usd: f64,
     /// None were taken if a hook refused the prompt.
     pub turns: u64,
+    /// The full name of the model that the turn began with.
+    pub model: Option<String>,
+    /// Those of this launch that succeeded. A `/compact` that fails is no error.
+    pub compactions: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +99,8 @@ impl Failure {
 pub struct Reader {
     /// A missing sign-in has no HTTP status; only the reply before the result names it.
     sign_in_failed: bool,
+    model: Option<String>,
+    compactions: u32,
 }
 
 impl Reader {
@@ -113,7 +119,14 @@ impl Reader {
                 };
                 blocks.filter_map(event).collect()
             }
-            Some("system") if line["subtype"] == "init" => vec![Event::Began],
+            Some("system") if line["subtype"] == "init" => {
+                self.model = line["model"].as_str().map(Into::into);
+                vec![Event::Began]
+            }
+            Some("system") if line["subtype"] == "compact_boundary" => {
+                self.compactions += 1;
+                Vec::new()
+            }
             Some("system") if line["subtype"] == "background_tasks_changed" => {
                 vec![Event::BackgroundJobs(line["tasks"].as_array().map_or(0, Vec::len))]
             }
@@ -131,6 +144,8 @@ impl Reader {
                     text: text(line.get("result").unwrap_or(&line["errors"][0])),
                     session_usd: line["total_cost_usd"].as_f64().unwrap_or_default(),
                     turns: line["num_turns"].as_u64().unwrap_or_default(),
+                    model: self.model.clone(),
+                    compactions: self.compactions,
                 })]
             }
             _ => Vec::new(),

@@ -26,7 +26,7 @@ const SIZE_LIMIT: u64 = 4 << 20;
 /// One settings file. It is written back in the order and the layout in which it came.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    values: Map<String, Value>,
+    pub(super) values: Map<String, Value>,
     source: String,
 }
 
@@ -220,6 +220,6 @@ fn moved_user_folder() -> Option<PathBuf> {
     std::env::var_os("CLAUDE_CONFIG_DIR").filter(|folder| !folder.is_empty()).map(Into::into)
 }
 
-fn user_folder() -> Option<PathBuf> {
+pub(super) fn user_folder() -> Option<PathBuf> {
     moved_user_folder().or_else(|| Some(std::env::home_dir()?.join(".claude")))
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::{Project, state, user_dir};
+use super::{Project, state, user_state_dir};
 
 fn file() -> Option<PathBuf> {
-    Some(user_dir("XDG_STATE_HOME", ".local/state")?.join("projects.json"))
+    Some(user_state_dir()?.join("projects.json"))
 }
 
 /// The list is a convenience, so a home folder that cannot be written is no error.
