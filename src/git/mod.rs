@@ -1,5 +1,8 @@
 //! Git, behind one door.
 
+pub mod repository;
+pub mod stream;
+
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};

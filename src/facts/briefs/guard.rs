@@ -1,0 +1,151 @@
+//! Keeps held-back files out of every commit, ours and the agent's `git add -A` alike.
+//!
+//! An untracked file is named in the clone's `info/exclude`. That cannot hide an edit to a tracked
+//! file, so git is told to skip such a file for as long as it is held back.
+
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use memchr::memmem;
+use serde::{Deserialize, Serialize};
+
+use super::list::Kind;
+use super::scan::{Scanned, scan};
+use crate::facts::work::{self, BATCH, Index};
+use crate::facts::{Facts, stamp};
+use crate::git::repository::Repository;
+use crate::project::config::Config;
+use crate::project::{Project, state};
+use crate::{git, text};
+
+#[derive(Default, Serialize, Deserialize)]
+struct Guarded {
+    /// Of the held-back files, when git was last asked about them.
+    signature: String,
+    /// The tracked files that git skips for us.
+    skipped: Vec<String>,
+}
+
+pub fn guard(project: &Project, config: &Config) -> Result<()> {
+    match Repository::find(project.root()) {
+        Some(repository) => keep_out(project, &repository, &scan(project, config)),
+        None => Ok(()),
+    }
+}
+
+/// The added and changed briefs that may be committed, from the project's root.
+pub fn to_commit(facts: &Facts) -> Result<Vec<PathBuf>> {
+    let project = &facts.project;
+    let files = scan(project, &facts.config);
+    let repository = Repository::find(project.root()).ok_or_else(|| anyhow!("this folder is in no git repository"))?;
+    keep_out(project, &repository, &files)?;
+    let fit: HashSet<&Path> =
+        files.iter().filter(|it| it.content.held.is_none()).map(|it| it.file.path.as_path()).collect();
+    if fit.is_empty() {
+        return Ok(Vec::new());
+    }
+    let changes = work::changes(&repository, &project.git())?;
+    Ok(changes.into_iter().map(|change| change.path).filter(|path| fit.contains(path.as_path())).collect())
+}
+
+/// Those worth a word to the person, each with its reason. One that they committed anyway is not.
+pub(super) fn held_back<'a>(facts: &Facts, files: &'a [Scanned]) -> Vec<(&'a Scanned, String)> {
+    let told = files.iter().filter(|it| it.file.kind != Kind::Litter && !it.is_arriving);
+    let mut held: Vec<_> = told.filter_map(|it| Some((it, it.content.held.clone()?))).collect();
+    if !held.is_empty()
+        && let (Ok(index), Ok(changes)) = (facts.index(), facts.changes())
+    {
+        let mut committed: HashSet<&Path> =
+            index.files().filter(|file| !file.is_skipped).map(|file| file.path).collect();
+        for change in changes {
+            committed.remove(change.path.as_path());
+        }
+        held.retain(|(it, _)| !committed.contains(it.file.path.as_path()));
+    }
+    held
+}
+
+fn keep_out(project: &Project, repository: &Repository, files: &[Scanned]) -> Result<()> {
+    let held = || files.iter().filter(|it| it.content.held.is_some()).map(|it| &it.file);
+    exclude(repository, held().map(|file| file.path.as_path()))?;
+    let signature: String = held().map(|file| text::digest(file.name.clone() + &stamp(&file.metadata))).collect();
+    let signature = if signature.is_empty() { signature } else { text::digest(signature) };
+    let file = project.local("briefs/guarded.json");
+    let last: Guarded = state::load(&file);
+    if last.signature != signature {
+        let skipped =
+            skip_edits(project, repository, &held().map(|file| file.path.as_path()).collect(), &last.skipped)?;
+        state::save(&file, &Guarded { signature, skipped })?;
+    }
+    Ok(())
+}
+
+/// Rewrites this project's block of `info/exclude`, which other projects and work trees share.
+fn exclude<'a>(repository: &Repository, paths: impl Iterator<Item = &'a Path>) -> Result<()> {
+    let work_tree = repository.own_dir.file_name().filter(|_| repository.own_dir != repository.common_dir);
+    let owner = &text::digest(format!("{:?} {work_tree:?}", repository.prefix))[..8];
+    let (opening, closing) = (format!("# scaffold {owner}: held back\n"), format!("# scaffold {owner}: end\n"));
+    let patterns: Vec<u8> = paths.flat_map(|path| pattern(&repository.prefix.join(path))).collect();
+    let file = repository.common_dir.join("info/exclude");
+    let rewritten = || {
+        let old = fs::read(&file).unwrap_or_default();
+        let start = memmem::find(&old, opening.as_bytes()).unwrap_or(old.len());
+        let end = memmem::find(&old[start..], closing.as_bytes()).map_or(start, |at| start + at + closing.len());
+        let mut new = old[..start].to_vec();
+        if !patterns.is_empty() {
+            new.extend(new.last().filter(|last| **last != b'\n').map(|_| b'\n'));
+            new.extend([opening.as_bytes(), &patterns, closing.as_bytes()].concat());
+        }
+        // A block that has lost its closing line loses its opening one, and the lines after it stay.
+        new.extend(old[end..].strip_prefix(opening.as_bytes()).unwrap_or(&old[end..]));
+        (new != old).then_some(new)
+    };
+    if rewritten().is_none() {
+        return Ok(());
+    }
+    let _lock = state::lock(&repository.common_dir.join("info/scaffold-exclude"))?;
+    rewritten().map_or(Ok(()), |new| state::replace(&file.canonicalize().unwrap_or(file.clone()), &new, 0o644))
+}
+
+/// A line that matches this path alone.
+fn pattern(path: &Path) -> Vec<u8> {
+    let escaped = path.as_os_str().as_bytes().iter().flat_map(|byte| match byte {
+        b'\n' | b'\r' => vec![b'?'],
+        b'\\' | b'*' | b'?' | b'[' | b' ' => vec![b'\\', *byte],
+        _ => vec![*byte],
+    });
+    [b'/'].into_iter().chain(escaped).chain([b'\n']).collect()
+}
+
+/// Has git skip the tracked files whose edits are `held`, and look again at those that we skipped
+/// `before` and now may commit. Returns the names of the skipped ones.
+fn skip_edits(
+    project: &Project,
+    repository: &Repository,
+    held: &HashSet<&Path>,
+    before: &[String],
+) -> Result<Vec<String>> {
+    let git = project.git();
+    let index = Index::read(&git)?;
+    let name = |path: &Path| path.to_string_lossy().into_owned();
+    let (skipped, watched): (Vec<_>, Vec<_>) = index.files().partition(|file| file.is_skipped);
+    let (mut kept, mut freed): (Vec<&Path>, Vec<&Path>) =
+        skipped.iter().map(|file| file.path).partition(|path| held.contains(path));
+    freed.retain(|path| before.contains(&name(path)));
+    let mut edited: Vec<&Path> = watched.iter().map(|file| file.path).filter(|path| held.contains(path)).collect();
+    if !edited.is_empty() {
+        let changes = work::changes(repository, &git)?;
+        let unstaged: HashSet<&Path> = changes.iter().filter(|it| !it.is_staged).map(|it| it.path.as_path()).collect();
+        edited.retain(|path| unstaged.contains(path));
+    }
+    for (flag, paths) in [("--skip-worktree", &edited), ("--no-skip-worktree", &freed)] {
+        for batch in paths.chunks(BATCH) {
+            git::output(git.command(["update-index", flag, "--"]).args(batch))?;
+        }
+    }
+    kept.extend(edited);
+    Ok(kept.into_iter().map(name).collect())
+}

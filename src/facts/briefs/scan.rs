@@ -1,0 +1,212 @@
+//! What each file in data_lake/ holds. A file is read once for each change.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::list::{self, FOLDER_LIMIT, Kind, Listed};
+use super::word;
+use crate::facts::{is_stamp_sure, stamp};
+use crate::git::repository::Repository;
+use crate::project::config::Config;
+use crate::project::{LOCAL, Project, state};
+use crate::text;
+
+/// A file past this size is announced, but neither searched for secrets nor committed.
+const FILE_LIMIT: u64 = 25 << 20;
+/// A folder whose files come to more than this is not committed.
+const FOLDER_SIZE_LIMIT: u64 = 250 << 20;
+const SAMPLE: u64 = 1 << 16;
+/// Guessing an encoding is slow, so longer text is taken as it is.
+const DECODE_LIMIT: usize = 4 << 20;
+const SECRET_NAMES: [&str; 12] = [
+    ".env",
+    ".netrc",
+    ".pgpass",
+    ".pypirc",
+    ".htpasswd",
+    ".git-credentials",
+    "credentials",
+    "id_rsa",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ed25519",
+    "token.json",
+];
+const SECRET_ENDINGS: [&str; 7] = [".env", ".p12", ".pfx", ".jks", ".keystore", ".kdbx", ".ppk"];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Content {
+    /// The same whatever line ends a checkout gives it. Empty if there is nothing to announce.
+    pub digest: String,
+    /// Why it stays out of git.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<String>,
+    /// Why the agent cannot read it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreadable: Option<String>,
+    /// Its text is at [`text_path`].
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub converted: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Scanned {
+    pub file: Listed,
+    pub content: Content,
+    pub is_arriving: bool,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Cache {
+    rules: String,
+    files: BTreeMap<String, (String, Content)>,
+}
+
+/// Where the text of a Word file, or of one in another encoding, is kept: from the project's root.
+pub fn text_path(name: &str) -> String {
+    // The longest file name has to leave room for the ending.
+    let name = if name.len() > 240 { text::digest(name) } else { name.into() };
+    format!("{LOCAL}/briefs/text/{name}.txt")
+}
+
+pub fn scan(project: &Project, config: &Config) -> Vec<Scanned> {
+    let files = list::list(project);
+    let cache_file = project.local("briefs/contents.json");
+    let rules = text::digest(format!("{} {:?}", env!("CARGO_PKG_VERSION"), config.log.redact));
+    let mut cache: Cache = state::load(&cache_file);
+    let count = cache.files.len();
+    let stamps: BTreeMap<&str, String> = files.iter().map(|file| (file.name.as_str(), stamp(&file.metadata))).collect();
+    cache.files.retain(|name, (stamp, content)| {
+        let has_text = !content.converted || project.path(text_path(name)).is_file();
+        cache.rules == rules && stamps.get(name.as_str()) == Some(stamp) && has_text
+    });
+    let mut is_stale = cache.files.len() != count;
+
+    let is_unknown =
+        |file: &&Listed| file.is_brief() && file.kind != Kind::Repository && !cache.files.contains_key(&file.name);
+    let growing = list::still_growing(project, &files, &files.iter().filter(is_unknown).collect::<Vec<_>>());
+    let mut folder_sizes: BTreeMap<String, u64> = BTreeMap::new();
+    for file in files.iter().filter(|file| file.kind == Kind::File && file.metadata.len() <= FILE_LIMIT) {
+        *folder_sizes.entry(list::top(&file.name).into()).or_default() += file.metadata.len();
+    }
+    let scanned = files.into_iter().map(|file| {
+        let is_arriving = file.kind == Kind::Partial || growing.contains(&file.name);
+        let too_much = folder_sizes.get(list::top(&file.name)).is_some_and(|size| *size > FOLDER_SIZE_LIMIT);
+        let mut content = match cache.files.get(&file.name) {
+            _ if is_arriving => held("it is still arriving"),
+            Some((_, content)) => content.clone(),
+            _ => {
+                let is_sure = is_stamp_sure(&file.metadata);
+                let content = inspect(project, config, &file);
+                if is_sure && file.is_brief() && file.kind != Kind::Repository {
+                    cache.files.insert(file.name.clone(), (stamp(&file.metadata), content.clone()));
+                    is_stale = true;
+                }
+                content
+            }
+        };
+        if too_much && !is_arriving {
+            content.held =
+                Some(format!("its folder is too large: past the limit of {}", text::size(FOLDER_SIZE_LIMIT)));
+        }
+        Scanned { file, content, is_arriving }
+    });
+    let scanned = scanned.collect();
+    if is_stale {
+        let _ = state::save(&cache_file, &Cache { rules, ..cache });
+    }
+    scanned
+}
+
+fn held(why: &str) -> Content {
+    Content { held: Some(why.into()), ..Content::default() }
+}
+
+fn short_digest(bytes: impl AsRef<[u8]>) -> String {
+    text::digest(bytes)[..16].into()
+}
+
+fn inspect(project: &Project, config: &Config, file: &Listed) -> Content {
+    let path = project.path(&file.path);
+    let whole = |mark: String, why: &str| Content { digest: short_digest(mark), ..held(why) };
+    let read = || {
+        read(project, config, file).unwrap_or_else(|error| {
+            let why = format!("it cannot be read: {error}");
+            Content { unreadable: Some(why.clone()), ..held(&why) }
+        })
+    };
+    match file.kind {
+        Kind::File => read(),
+        Kind::Link if file.metadata.is_dir() => whole(format!("{:?}", fs::read_link(path).ok()), "it is a link"),
+        Kind::Link => Content { held: Some("it is a link".into()), ..read() },
+        Kind::Repository => {
+            let head = Repository::find(&path).and_then(|repository| repository.head().ok().flatten());
+            whole(head.unwrap_or_default(), "it is a git repository")
+        }
+        Kind::HugeFolder => whole(String::new(), &format!("it holds more than {FOLDER_LIMIT} files")),
+        Kind::Temporary => held("it is an editor's temporary file"),
+        Kind::Partial | Kind::Litter => held("it is litter"),
+    }
+}
+
+fn read(project: &Project, config: &Config, file: &Listed) -> io::Result<Content> {
+    let (path, size) = (project.path(&file.path), file.metadata.len());
+    if !file.metadata.is_file() {
+        // A folder or a broken link has an error of its own; opening a pipe would hang.
+        let cause = if file.metadata.is_dir() { path.read_dir().err() } else { path.metadata().err() };
+        return Err(cause.unwrap_or_else(|| io::Error::other("not a regular file")));
+    }
+    let mut bytes = Vec::new();
+    File::open(&path)?.take(if size > FILE_LIMIT { SAMPLE } else { FILE_LIMIT }).read_to_end(&mut bytes)?;
+    let mut content = Content::default();
+    let plain = plain_text(&bytes).filter(|_| size <= FILE_LIMIT);
+    if size > FILE_LIMIT {
+        content = held(&format!("it is too large: {}, past the limit of {}", text::size(size), text::size(FILE_LIMIT)));
+        bytes.extend(size.to_le_bytes());
+    }
+    if size > 0 {
+        content.digest = short_digest(plain.as_ref().map_or(bytes.as_slice(), String::as_bytes));
+    }
+
+    let (words, is_converted) = match word::is_word(&path).then(|| word::text(&path)) {
+        Some(Ok(words)) => (Some(words), true),
+        Some(Err(error)) if plain.is_none() => {
+            content.unreadable = Some(format!("its text cannot be read ({error}); save it again as .docx or PDF"));
+            (None, false)
+        }
+        _ => (plain, str::from_utf8(&bytes).is_err()),
+    };
+    if let Some(words) = words.as_ref().filter(|_| is_converted) {
+        content.converted = state::replace(&project.path(text_path(&file.name)), words.as_bytes(), 0o600).is_ok();
+    }
+    if has_secret_name(&path) {
+        content.held = Some("its name suggests a secret".into());
+    }
+    Ok(content)
+}
+
+/// `None` for a PDF, an image or any other binary file.
+pub fn plain_text(bytes: &[u8]) -> Option<String> {
+    let has_bom = encoding_rs::Encoding::for_bom(bytes).is_some();
+    let is_binary = bytes.starts_with(b"%PDF") || (!has_bom && bytes.iter().take(8000).any(|byte| *byte == 0));
+    let is_quick = has_bom || bytes.len() <= DECODE_LIMIT || str::from_utf8(bytes).is_ok();
+    (!is_binary).then(|| if is_quick { text::decode(bytes) } else { String::from_utf8_lossy(bytes).into() })
+}
+
+fn has_secret_name(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_example = ["example", "sample", "template"].iter().any(|word| name.contains(word));
+    let is_data = [".json", ".yaml", ".yml", ".toml", ".ini", ".csv", ".txt"].iter().any(|end| name.ends_with(end));
+    let starts =
+        ["credentials.", "secrets.", "secret.", "passwords.", "client_secret", "service-account", "service_account"];
+    !is_example
+        && (SECRET_NAMES.contains(&name.as_str())
+            || name.starts_with(".env.")
+            || SECRET_ENDINGS.iter().any(|end| name.ends_with(end))
+            || (is_data && starts.iter().any(|start| name.starts_with(start))))
+}

@@ -1,0 +1,228 @@
+//! What a turn does with briefs. One is used up only when a turn that was told of it, and opened
+//! or named it, ends well.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{SHOWN, WHOLE_LAKE, list, scan};
+use crate::claude::payload::Step;
+use crate::facts::seen::{self, Part, Record};
+use crate::facts::{Facts, document, stamp};
+use crate::project::{DATA_LAKE, DEVLOG, INTENT, Project, QUEUE, state};
+use crate::text;
+
+/// After this many turns that end well without a look at it, a brief is left to the person.
+pub const CHANCES: u32 = 3;
+const OWN_WRITES: &str = "briefs/own.json";
+const MISSES: &str = "briefs/misses.json";
+
+/// Names in data_lake/, with their stamps.
+type Stamps = BTreeMap<String, String>;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Turn {
+    briefs: BTreeMap<String, Told>,
+    /// By the digest of a command that is under way: the files that it names, as they were before.
+    commands: BTreeMap<String, Stamps>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Told {
+    digests: Vec<(String, String)>,
+    /// The summary named it, so not opening it is a miss.
+    shown: bool,
+    opened: bool,
+    /// For a changed brief, the lines that named it already, and so say nothing of this version.
+    named_before: Vec<String>,
+}
+
+fn turn_file(project: &Project, session: &str) -> PathBuf {
+    project.local(format!("briefs/turns/{session}.json"))
+}
+
+/// One lock serves every session, so that none leaves a file behind.
+fn update_turn<R>(project: &Project, session: &str, change: impl FnOnce(&mut Turn) -> R) -> Result<R> {
+    let _lock = state::lock(&project.local("briefs/turns.lock"))?;
+    let file = turn_file(project, session);
+    let mut turn: Turn = state::load(&file);
+    let result = change(&mut turn);
+    if turn.briefs.is_empty() && turn.commands.is_empty() {
+        let _ = fs::remove_file(file);
+    } else {
+        state::save(&file, &turn)?;
+    }
+    Ok(result)
+}
+
+/// What the agent has written since its last turn ended.
+pub(super) fn own_writes(project: &Project) -> Stamps {
+    state::load(&project.local(OWN_WRITES))
+}
+
+/// The session has just been told of the new briefs.
+pub fn announced(facts: &Facts, session: &str) -> Result<()> {
+    let new = &facts.briefs().new;
+    if new.is_empty() {
+        return Ok(());
+    }
+    let notes = if new.iter().any(|brief| brief.changed) { notes(&facts.project) } else { String::new() };
+    update_turn(&facts.project, session, |turn| {
+        for (index, brief) in new.iter().enumerate() {
+            if turn.briefs.get(&brief.name).is_none_or(|told| told.digests != brief.digests) {
+                let named_before = if brief.changed { lines_naming(&notes, &brief.name) } else { Vec::new() };
+                let told = Told { digests: brief.digests.clone(), shown: index < SHOWN, opened: false, named_before };
+                turn.briefs.insert(brief.name.clone(), told);
+            }
+        }
+    })
+}
+
+/// Before a tool step: notes the state of the files in data_lake/ that a command names.
+pub fn before_step(project: &Project, session: &str, step: &Step) -> Result<()> {
+    let Some(command) = step.command.as_ref().filter(|command| command.contains(DATA_LAKE)) else { return Ok(()) };
+    let stamps = stamps_named(project, command);
+    update_turn(project, session, |turn| drop(turn.commands.insert(text::digest(command), stamps)))
+}
+
+/// After a tool step: notes the briefs that it opened, and the files in data_lake/ that it wrote.
+pub fn note_step(project: &Project, session: &str, step: &Step) -> Result<()> {
+    let subject = step.command.clone().or_else(|| Some(step.file.as_ref()?.to_string_lossy().into()));
+    let Some(subject) = subject else { return Ok(()) };
+    let names_lake = subject.contains(DATA_LAKE) || subject.contains("briefs/text/");
+    // A command may name a brief from inside data_lake/.
+    if !names_lake && (step.command.is_none() || !turn_file(project, session).exists()) {
+        return Ok(());
+    }
+    let ignored = if names_lake { Record::load(project).ignored().clone() } else { BTreeMap::new() };
+    let words = unquoted(&subject);
+    let before = update_turn(project, session, |turn| {
+        if !step.failed {
+            for (name, digest) in ignored.into_iter().filter(|(name, _)| names(&words, name)) {
+                turn.briefs.entry(name.clone()).or_insert(Told { digests: vec![(name, digest)], ..Told::default() });
+            }
+            for (name, told) in &mut turn.briefs {
+                told.opened |= opens(&words, name, told);
+            }
+        }
+        turn.commands.remove(&text::digest(&subject))
+    })?;
+
+    let mut written = Stamps::new();
+    if let Some(before) = before {
+        written = stamps_named(project, &subject);
+        written.retain(|name, stamp| before.get(name) != Some(stamp));
+    } else if step.writes_file && !step.failed {
+        written.extend(in_lake(project, Path::new(&subject)));
+    }
+    if written.is_empty() {
+        return Ok(());
+    }
+    state::update(&project.local(OWN_WRITES), |own: &mut Stamps| own.extend(written))
+}
+
+pub fn turn_ended(facts: &Facts, session: &str, well: bool) -> Result<()> {
+    let project = &facts.project;
+    let has_turn = turn_file(project, session).exists();
+    let turn = if has_turn { update_turn(project, session, std::mem::take)? } else { Turn::default() };
+    let mut own = own_writes(project);
+    if !own.is_empty() {
+        own = state::update(&project.local(OWN_WRITES), std::mem::take)?;
+        if !well {
+            // A brief that the agent edited is still the person's.
+            for (name, _) in turn.briefs.values().flat_map(|told| &told.digests) {
+                own.remove(name);
+            }
+        }
+    }
+    if well && !turn.briefs.is_empty() {
+        settle(project, turn)?;
+    }
+    if own.is_empty() {
+        return Ok(());
+    }
+    let files = scan::scan(project, &facts.config).into_iter();
+    let written = files.filter(|it| own.get(&it.file.name) == Some(&stamp(&it.file.metadata)));
+    seen::record(project, Part::Briefs, written.map(|it| (it.file.name, it.content.digest)).collect())
+}
+
+/// Records the briefs that were used, and counts a miss for each of the others.
+fn settle(project: &Project, turn: Turn) -> Result<()> {
+    let notes = notes(project);
+    let (mut used, mut ignored) = (Vec::new(), Vec::new());
+    state::update(&project.local(MISSES), |misses: &mut BTreeMap<String, (String, u32)>| {
+        for (name, told) in turn.briefs {
+            let version = text::digest(format!("{:?}", told.digests));
+            let missed = misses.remove(&name).filter(|(missed, _)| *missed == version).map_or(0, |(_, count)| count);
+            let missed = missed + u32::from(told.shown);
+            if told.opened || lines_naming(&notes, &name).iter().any(|line| !told.named_before.contains(line)) {
+                used.extend(told.digests);
+            } else if missed >= CHANCES {
+                ignored.extend(told.digests);
+            } else {
+                misses.insert(name, (version, missed));
+            }
+        }
+    })?;
+    seen::record(project, Part::Briefs, used)?;
+    seen::record(project, Part::Ignored, ignored)
+}
+
+fn notes(project: &Project) -> String {
+    [INTENT, QUEUE, DEVLOG].map(|name| document::read(project, name).ok().flatten().unwrap_or_default()).join("\n")
+}
+
+/// The digests of the lines that name a brief, by its path or by its last part.
+fn lines_naming(notes: &str, name: &str) -> Vec<String> {
+    let name = match name.rsplit_once('/') {
+        _ if name == WHOLE_LAKE => DATA_LAKE,
+        Some((_, file)) if !file.is_empty() => file,
+        _ => name,
+    };
+    let linked = name.replace(' ', "%20");
+    notes.lines().filter(|line| names(line, name) || names(line, &linked)).map(text::digest).collect()
+}
+
+/// A shell line without the marks that a name with a space or a quote needs.
+fn unquoted(line: &str) -> String {
+    format!("{line}\n{}", line.replace("'\\''", "\0").replace(['\\', '"', '\''], "").replace('\0', "'"))
+}
+
+/// Whether `name` stands in `words`, and not as a piece of a longer name.
+fn names(words: &str, name: &str) -> bool {
+    let is_joined = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
+    words.match_indices(name).any(|(start, _)| {
+        !words[..start].ends_with(is_joined)
+            && (name.ends_with('/') || !words[start + name.len()..].starts_with(is_joined))
+    })
+}
+
+fn opens(words: &str, name: &str, told: &Told) -> bool {
+    let matches_glob = |word: &str| {
+        let (_, pattern) = word.split_once(&format!("{DATA_LAKE}/")).filter(|(_, rest)| rest.contains(['*', '?']))?;
+        let glob = globset::Glob::new(pattern).ok()?.compile_matcher();
+        Some(told.digests.iter().any(|(name, _)| glob.is_match(name)))
+    };
+    let is_named = match name.strip_suffix('/') {
+        _ if name == WHOLE_LAKE => told.digests.iter().any(|(name, _)| names(words, name)),
+        Some(folder) => names(words, &format!("{DATA_LAKE}/{folder}")) || names(words, name),
+        None => names(words, name) || names(words, &scan::text_path(name)),
+    };
+    is_named || words.split([' ', '\n', ';', '|', '&', ')']).any(|word| matches_glob(word) == Some(true))
+}
+
+fn stamps_named(project: &Project, command: &str) -> Stamps {
+    let words = unquoted(command);
+    let files = list::list_where(project, |entry| names(&words, entry));
+    files.into_iter().map(|file| (file.name, stamp(&file.metadata))).collect()
+}
+
+/// The name and stamp of a file, if it is in data_lake/.
+fn in_lake(project: &Project, file: &Path) -> Option<(String, String)> {
+    let file = project.path(file).canonicalize().ok()?;
+    let name = file.strip_prefix(project.path(DATA_LAKE).canonicalize().ok()?).ok()?;
+    Some((name.to_string_lossy().into(), stamp(&file.metadata().ok()?)))
+}

@@ -1,0 +1,88 @@
+//! The text of a Word file, which the client cannot read itself.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use quick_xml::Reader;
+use quick_xml::escape::resolve_predefined_entity;
+use quick_xml::events::{BytesStart, Event};
+use zip::ZipArchive;
+
+use crate::text;
+
+const UNPACKED_LIMIT: u64 = 32 << 20;
+const NOTES: [(&str, &str); 3] =
+    [("word/footnotes.xml", "Footnotes"), ("word/endnotes.xml", "Endnotes"), ("word/comments.xml", "Comments")];
+
+/// The old `.doc` counts, so that the person hears that it cannot be read.
+pub fn is_word(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|ending| ["docx", "docm", "dotx", "doc"].iter().any(|it| ending.eq_ignore_ascii_case(it)))
+}
+
+/// Headings, list entries and table rows are marked as in Markdown.
+pub fn text(path: &Path) -> Result<String> {
+    let mut archive = ZipArchive::new(File::open(path)?)?;
+    let mut words = paragraphs(&unpack(archive.by_name("word/document.xml")?)?)?;
+    for (part, title) in NOTES {
+        let Ok(part) = archive.by_name(part) else { continue };
+        let notes = paragraphs(&unpack(part)?)?;
+        if !notes.trim().is_empty() {
+            words += &format!("\n## {title}\n{}\n", notes.trim());
+        }
+    }
+    Ok(words)
+}
+
+fn unpack(part: impl Read) -> Result<String> {
+    let mut bytes = Vec::new();
+    part.take(UNPACKED_LIMIT + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= UNPACKED_LIMIT, "it unpacks to more than {}", text::size(UNPACKED_LIMIT));
+    Ok(text::decode(&bytes))
+}
+
+fn paragraphs(xml: &str) -> Result<String> {
+    let mut reader = Reader::from_str(xml);
+    reader.config_mut().expand_empty_elements = true;
+    let (mut words, mut in_text, mut cells) = (String::new(), false, 0_u32);
+    loop {
+        match reader.read_event()? {
+            Event::Start(tag) => match tag.local_name().as_ref() {
+                "t" => in_text = true,
+                "tab" => words.push('\t'),
+                "br" | "cr" => words.push('\n'),
+                "noBreakHyphen" => words.push('-'),
+                "numPr" => words.push_str("- "),
+                "pStyle" => words.extend(heading_level(&tag).map(|level| "#".repeat(level) + " ")),
+                "tc" => {
+                    cells += 1;
+                    words.push_str("| ");
+                }
+                // Tab stops, a second copy of a drawing, and what tracked changes have replaced.
+                "tabs" | "Fallback" | "moveFrom" | "pPrChange" => drop(reader.read_to_end(tag.name())?),
+                _ => {}
+            },
+            Event::End(tag) => match tag.local_name().as_ref() {
+                "t" => in_text = false,
+                "p" => words.push(if cells > 0 { ' ' } else { '\n' }),
+                "tc" => cells = cells.saturating_sub(1),
+                "tr" => words.push_str("|\n"),
+                _ => {}
+            },
+            Event::Text(piece) if in_text => words.push_str(&piece),
+            Event::GeneralRef(name) if in_text => match name.resolve_char_ref()? {
+                Some(character) => words.push(character),
+                None => words.extend(resolve_predefined_entity(&name)),
+            },
+            Event::Eof => return Ok(words),
+            _ => {}
+        }
+    }
+}
+
+fn heading_level(style: &BytesStart) -> Option<usize> {
+    let (_, rest) = style.attributes_raw().split_once("Heading")?;
+    rest.chars().next()?.to_digit(7).map(|level| level as usize)
+}

@@ -1,0 +1,65 @@
+//! The Markdown files at the top of a project, as people and agents write them.
+
+use std::borrow::Cow;
+use std::io;
+
+use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+
+use crate::project::Project;
+use crate::text;
+
+/// For INTENT.md, the queue, the log and the README.
+pub const SIZE_LIMIT: u64 = 8 << 20;
+
+/// `None` if there is no such file.
+pub fn read(project: &Project, name: &str) -> io::Result<Option<String>> {
+    match text::read(&project.document(name), SIZE_LIMIT) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// A digest of the text less its whitespace.
+pub fn essence(source: &str) -> String {
+    text::digest(source.split_whitespace().collect::<String>())
+}
+
+/// Whether it holds more than headings and comments, which is all that a generated file has.
+pub fn is_written(source: &str) -> bool {
+    // The start nearly always settles it, and a long log need not be parsed.
+    let start = source.get(..4096).filter(|start| !start.contains("<!--")).and_then(|start| start.rsplit_once("\n\n"));
+    if start.is_some_and(|(start, _)| is_written(start)) {
+        return true;
+    }
+    let mut in_heading = false;
+    Parser::new(&without_comments(source)).any(|event| {
+        match event {
+            Event::Start(Tag::Heading { .. }) => in_heading = true,
+            Event::End(TagEnd::Heading(_)) => in_heading = false,
+            Event::Text(_) | Event::Code(_) | Event::Html(_) => return !in_heading,
+            _ => {}
+        }
+        false
+    })
+}
+
+/// The text less its HTML comments, with every line where it was. One that never closes is text.
+pub fn without_comments(source: &str) -> Cow<'_, str> {
+    if !source.contains("<!--") {
+        return source.into();
+    }
+    let is_code = |event: &Event| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_)));
+    let mut code = Parser::new(source).into_offset_iter().filter(|(event, _)| is_code(event)).peekable();
+    let (mut kept, mut done) = (String::new(), 0);
+    for (start, _) in source.match_indices("<!--") {
+        while code.next_if(|(_, span)| span.end <= start).is_some() {}
+        if start < done || code.peek().is_some_and(|(_, span)| span.contains(&start)) {
+            continue;
+        }
+        let Some(length) = source[start..].find("-->") else { break };
+        kept.push_str(&source[done..start]);
+        done = start + length + "-->".len();
+        kept.extend(source[start..done].matches('\n'));
+    }
+    (kept + &source[done..]).into()
+}

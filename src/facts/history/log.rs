@@ -1,0 +1,246 @@
+//! One pass of `git log`, and the few questions that need a file's contents.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Document;
+use crate::facts::document::{SIZE_LIMIT, essence};
+use crate::git::repository::Repository;
+use crate::git::stream::{Objects, Stream};
+use crate::git::{self, LOG_COMMIT, SETUP_COMMIT, TRAILER};
+use crate::project::{DATA_LAKE, SEEN, SESSIONS};
+use crate::text;
+
+/// The first 32 digits of an object's id. Git accepts them, and a long history stays small in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Id(u64, u64);
+
+impl Id {
+    pub fn parse(hex: &[u8]) -> Result<Self> {
+        let half = |range| u64::from_str_radix(str::from_utf8(hex.get(range)?).ok()?, 16).ok();
+        let id = half(0..16).zip(half(16..32)).map(|(high, low)| Self(high, low));
+        id.with_context(|| format!("git gave `{}` for an id", String::from_utf8_lossy(hex)))
+    }
+
+    /// Git writes zeros for a file that is not there.
+    fn of_blob(hex: &[u8]) -> Result<Option<Self>> {
+        Ok(Some(Self::parse(hex)?).filter(|id| *id != Self(0, 0)))
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}{:016x}", self.0, self.1)
+    }
+}
+
+/// Where the documents are in the repository, or were before a rename.
+#[derive(Clone)]
+pub struct Place {
+    folder: PathBuf,
+    names: Vec<(Document, OsString)>,
+}
+
+impl Place {
+    pub fn project(folder: &Path) -> Self {
+        Self { folder: folder.into(), names: Document::ALL.map(|document| (document, document.name().into())).into() }
+    }
+}
+
+pub struct Entry {
+    pub id: Id,
+    pub parents: Box<[Id]>,
+    pub authored: i64,
+    pub committed: i64,
+    pub touches_project: bool,
+    pub is_work: bool,
+    pub is_ours: bool,
+    /// Against the first parent.
+    pub edits: Vec<Edit>,
+}
+
+pub struct Edit {
+    pub document: Document,
+    /// From the top of the repository, in the letter case that it has there.
+    path: PathBuf,
+    old: Option<Id>,
+    new: Option<Id>,
+}
+
+pub struct Log {
+    stream: Stream,
+    place: Place,
+    /// The field that was read last: between entries, the next one's header.
+    field: Vec<u8>,
+    header: Vec<u8>,
+    path: Vec<u8>,
+}
+
+impl Log {
+    pub fn start(repository: &Repository, place: &Place, revisions: &[String]) -> Result<Self> {
+        // Each option that a user's configuration could change is spelled out.
+        let options = "--no-replace-objects --literal-pathspecs -c log.follow=false log -z --raw --root --no-abbrev \
+            --no-renames --no-relative --no-mailmap --no-decorate --no-notes --no-color --encoding=UTF-8 -O/dev/null \
+            --ignore-submodules=none --diff-merges=first-parent --full-history --sparse";
+        let mut command = repository.git().command(options.split(' '));
+        command.env("GIT_FLUSH", "0").arg("--format=%H %at %ct %P%n%B").args(revisions).arg("--");
+        if !place.folder.as_os_str().is_empty() {
+            command.arg(&place.folder);
+        }
+        let stream = Stream::start(&mut command)?;
+        let mut log = Self { stream, place: place.clone(), field: Vec::new(), header: Vec::new(), path: Vec::new() };
+        log.stream.field(0, &mut log.field)?;
+        Ok(log)
+    }
+
+    pub fn next(&mut self) -> Result<Option<Entry>> {
+        if self.field.is_empty() {
+            return Ok(None);
+        }
+        std::mem::swap(&mut self.header, &mut self.field);
+        let (mut touches_project, mut beyond_sessions, mut beyond_log) = (false, false, false);
+        let mut edits = Vec::new();
+        while self.stream.field(0, &mut self.field)? && self.field.trim_ascii_start().starts_with(b":") {
+            self.stream.field(0, &mut self.path)?;
+            let path = Path::new(OsStr::from_bytes(&self.path));
+            let Ok(inside) = path.strip_prefix(&self.place.folder) else { continue };
+            touches_project = true;
+            if !inside.starts_with(SESSIONS) {
+                beyond_sessions = true;
+                beyond_log |= !inside.starts_with(DATA_LAKE) && inside != Path::new(SEEN);
+            }
+            if let Some((document, _)) = self.place.names.iter().find(|(_, name)| name.eq_ignore_ascii_case(inside)) {
+                add_edit(&mut edits, *document, path, &self.field)?;
+            }
+        }
+
+        let mut parts = self.header.splitn(2, |byte| *byte == b'\n');
+        let mut words = parts.next().unwrap_or_default().split(|byte| *byte == b' ');
+        let id = Id::parse(words.next().unwrap_or_default())?;
+        let mut time = || str::from_utf8(words.next()?).ok()?.parse().ok();
+        let (authored, committed) = (time().unwrap_or(0), time().unwrap_or(0));
+        let parents: Box<[Id]> = words.filter(|word| !word.is_empty()).map(Id::parse).collect::<Result<_>>()?;
+        let is_ours = match trailer(parts.next().unwrap_or_default()) {
+            Some(SETUP_COMMIT) => true,
+            // `commit --amend` can put work under our message.
+            Some(LOG_COMMIT) => !beyond_log,
+            _ => false,
+        };
+        let is_work = beyond_sessions && !is_ours && parents.len() < 2;
+        Ok(Some(Entry { id, parents, authored, committed, touches_project, is_work, is_ours, edits }))
+    }
+
+    /// The full id and the subject of the latest entry.
+    pub fn label(&self) -> (String, String) {
+        let header = String::from_utf8_lossy(&self.header);
+        let id = header.split(' ').next().unwrap_or_default();
+        (id.into(), header.lines().nth(1).unwrap_or_default().into())
+    }
+}
+
+/// `raw` is `:MODE MODE OLD NEW STATUS`. A change of letter case comes as a removal and an addition.
+fn add_edit(edits: &mut Vec<Edit>, document: Document, path: &Path, raw: &[u8]) -> Result<()> {
+    let mut ids = raw.split(|byte| *byte == b' ').skip(2);
+    let mut blob = || Id::of_blob(ids.next().unwrap_or_default());
+    let (old, new) = (blob()?, blob()?);
+    match edits.iter_mut().find(|edit| edit.document == document) {
+        Some(edit) => (edit.old, edit.new) = (edit.old.or(old), edit.new.or(new)),
+        None => edits.push(Edit { document, path: path.into(), old, new }),
+    }
+    Ok(())
+}
+
+fn trailer(message: &[u8]) -> Option<&str> {
+    let lines = message.trim_ascii_end().rsplit(|byte| *byte == b'\n');
+    let mut last_paragraph = lines.take_while(|line| !line.is_empty());
+    last_paragraph.find_map(|line| str::from_utf8(line.strip_prefix(TRAILER.as_bytes())?.strip_prefix(b": ")?).ok())
+}
+
+/// What a commit did to a document.
+pub enum Verdict {
+    Changed,
+    /// The words come from these parents: one, unless a merge combined several.
+    Inherited(Vec<Id>),
+    /// The same words had another path in this parent.
+    Moved(Id, Place),
+}
+
+pub struct Contents {
+    repository: Repository,
+    place: Place,
+    objects: Objects,
+}
+
+impl Contents {
+    pub fn new(repository: &Repository, place: &Place) -> Self {
+        Self { repository: repository.clone(), place: place.clone(), objects: Objects::new(repository.git()) }
+    }
+
+    /// Whether this commit only seems to be the first, because the clone is shallow.
+    pub fn is_cut_off(&mut self, entry: &Entry) -> Result<bool> {
+        if !entry.parents.is_empty() || !self.repository.common_dir.join("shallow").exists() {
+            return Ok(false);
+        }
+        let commit = self.objects.read(entry.id.to_string().as_bytes(), SIZE_LIMIT)?.and_then(|object| object.bytes);
+        let second_line = commit.as_ref().and_then(|bytes| bytes.split(|byte| *byte == b'\n').nth(1));
+        Ok(second_line.is_none_or(|line| line.starts_with(b"parent ")))
+    }
+
+    pub fn judge(&mut self, entry: &Entry, edit: &Edit) -> Result<Verdict> {
+        let Some((first, others)) = entry.parents.split_first() else { return Ok(Verdict::Changed) };
+        let new = self.words_of_blob(edit.new)?;
+        let mut versions = vec![(*first, self.words_of_blob(edit.old)?)];
+        for parent in others {
+            versions.push((*parent, self.words_at(*parent, &edit.path)?));
+        }
+        if let Some((parent, _)) = versions.iter().find(|(_, words)| *words == new) {
+            return Ok(Verdict::Inherited(vec![*parent]));
+        }
+        versions.retain(|(_, words)| words.is_some());
+        if versions.is_empty() {
+            for parent in &entry.parents {
+                if let Some(path) = self.renamed_from(*parent, entry.id, &edit.path)?
+                    && self.words_at(*parent, &path)? == new
+                {
+                    let names = vec![(edit.document, path.file_name().unwrap_or_default().into())];
+                    let folder = path.parent().unwrap_or(&self.place.folder).into();
+                    return Ok(Verdict::Moved(*parent, Place { folder, names }));
+                }
+            }
+        }
+        // Joining two old edits makes neither of them fresh.
+        let joins_edits = versions.iter().any(|(_, words)| *words != versions[0].1);
+        Ok(if joins_edits {
+            Verdict::Inherited(versions.iter().map(|(id, _)| *id).collect())
+        } else {
+            Verdict::Changed
+        })
+    }
+
+    fn renamed_from(&self, parent: Id, commit: Id, path: &Path) -> Result<Option<PathBuf>> {
+        let options = "--no-replace-objects diff-tree -r -z -M -l1000 --name-status --diff-filter=R";
+        let mut command = self.repository.git().command(options.split(' '));
+        let output = git::output(command.args([parent.to_string(), commit.to_string()]))?;
+        let fields: Vec<_> = output.split(|byte| *byte == 0).map(|field| Path::new(OsStr::from_bytes(field))).collect();
+        Ok(fields.chunks(3).find(|rename| rename.get(2) == Some(&path)).map(|rename| rename[1].into()))
+    }
+
+    fn words_of_blob(&mut self, blob: Option<Id>) -> Result<Option<String>> {
+        blob.map_or(Ok(None), |blob| self.words(blob.to_string().as_bytes()))
+    }
+
+    fn words_at(&mut self, commit: Id, path: &Path) -> Result<Option<String>> {
+        self.words(&[format!("{commit}:").as_bytes(), path.as_os_str().as_bytes()].concat())
+    }
+
+    /// Equal for two versions that differ only in whitespace or encoding.
+    fn words(&mut self, name: &[u8]) -> Result<Option<String>> {
+        let object = self.objects.read(name, SIZE_LIMIT)?;
+        Ok(object.map(|object| object.bytes.map_or(object.id, |bytes| essence(&text::decode(&bytes)))))
+    }
+}
