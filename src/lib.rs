@@ -9,6 +9,7 @@ mod problem;
 mod process;
 mod project;
 mod schedule;
+mod sessions;
 mod text;
 
 pub use cli::main;

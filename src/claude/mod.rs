@@ -5,4 +5,5 @@ pub mod cost;
 pub mod headless;
 pub mod payload;
 pub mod settings;
+pub mod transcript;
 pub mod turn;

@@ -1,0 +1,155 @@
+//! Secrets known by their name: `DB_PASSWORD=…`, `"apiKey": "…"`, `token: …`.
+//!
+//! Transcripts are mostly source code, so the work is in telling a value from an expression.
+
+use std::ops::Range;
+
+const NAME_LIMIT: usize = 80;
+const VALUE_LIMIT: usize = 8192;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Holds {
+    /// Chosen by a person, so it may look like any word.
+    Password,
+    /// Made by a machine.
+    Token,
+}
+
+fn holds(name: &str) -> Option<Holds> {
+    const PASSWORDS: [&str; 7] = ["password", "passwd", "passphrase", "_pass", "_pwd", "_pw", "secret"];
+    const TOKENS: [&str; 8] = ["token", "credential", "credentials", "_auth", "_pat", "_dsn", "key_base", "secret_id"];
+    const KEYS: [&str; 11] = [
+        "api",
+        "access",
+        "secret",
+        "private",
+        "account",
+        "auth",
+        "license",
+        "master",
+        "signing",
+        "encryption",
+        "client",
+    ];
+    let ends = |name: &[u8], end: &str| {
+        name.len().checked_sub(end.len()).is_some_and(|at| name[at..].eq_ignore_ascii_case(end.as_bytes()))
+    };
+    let bytes = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_').as_bytes();
+    if PASSWORDS.iter().any(|end| ends(bytes, end)) || name == "Pwd" {
+        return Some(Holds::Password);
+    }
+    let is_key = ends(bytes, "key") && {
+        let before = &bytes[..bytes.len() - 3];
+        let before = before.strip_suffix(b"_").or(before.strip_suffix(b"-")).unwrap_or(before);
+        let is_public = ["public", "primary", "foreign", "cache", "sort"].iter().any(|end| ends(before, end));
+        KEYS.iter().any(|end| ends(before, end)) || (bytes.ends_with(b"_KEY") && !is_public)
+    };
+    (is_key || TOKENS.iter().any(|end| ends(bytes, end))).then_some(Holds::Token)
+}
+
+/// A reference, a path, a setting or a type, rather than the secret itself.
+fn stands_in(value: &str) -> bool {
+    const WORDS: [&str; 16] = [
+        "true",
+        "false",
+        "null",
+        "none",
+        "undefined",
+        "string",
+        "required",
+        "optional",
+        "password",
+        "secret",
+        "include",
+        "inherit",
+        "same-origin",
+        "boolean",
+        "unknown",
+        "secretstr",
+    ];
+    let is_variable = value.strip_prefix('$').is_some_and(|name| {
+        name.starts_with(['{', '(']) || name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
+    });
+    let is_path = ["/home/", "/Users/", "/root/", "/etc/", "/run/", "/var/", "/tmp/", "./", "../", "~/"];
+    is_variable
+        || value.starts_with(['<', '{', '['])
+        || is_path.iter().any(|start| value.starts_with(start))
+        || value.bytes().all(|byte| matches!(byte, b'*' | b'.' | b'x' | b'X'))
+        || WORDS.iter().any(|word| value.eq_ignore_ascii_case(word))
+}
+
+/// For a value that is known to be a literal, such as a JSON string.
+pub fn is_secret_field(name: &str, value: &str) -> bool {
+    let fits = match holds(name) {
+        Some(Holds::Password) => value.len() >= 4,
+        Some(Holds::Token) => value.len() >= 8 && !value.contains(' '),
+        None => false,
+    };
+    fits && !stands_in(value)
+}
+
+/// Such a value goes wherever it appears, so a short one would take ordinary words with it.
+pub fn is_secret_variable(name: &str, value: &str) -> bool {
+    let words = || name.split('_').map(str::to_ascii_uppercase);
+    let says_secret = words().any(|word| matches!(&*word, "SECRET" | "PASSWORD" | "TOKEN" | "APIKEY"));
+    let is_about_one = words().next_back().is_some_and(|word| {
+        matches!(&*word, "FILE" | "PATH" | "DIR" | "URL" | "NAME" | "TYPE" | "TTL" | "LIMIT" | "ENDPOINT")
+    });
+    (holds(name).is_some() || (says_secret && !is_about_one)) && value.trim().len() >= 8 && !stands_in(value)
+}
+
+/// Where the values of secret-looking assignments are.
+pub fn secret_values(text: &str) -> Vec<Range<usize>> {
+    let mut found: Vec<Range<usize>> = Vec::new();
+    for sign in memchr::memchr2_iter(b'=', b':', text.as_bytes()) {
+        if found.last().is_none_or(|last| last.end <= sign) {
+            found.extend(value_after(text, sign));
+        }
+    }
+    found
+}
+
+fn value_after(text: &str, sign: usize) -> Option<Range<usize>> {
+    let before = text[..sign].trim_end_matches([' ', '\t']).trim_end_matches(['"', '\'', '\\', ']', '*', '`']);
+    let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+    let name = &before[before.len() - before.bytes().rev().take(NAME_LIMIT).take_while(in_name).count()..];
+    let holds = holds(name)?;
+
+    let after = &text[sign + 1..];
+    let after = match (text.as_bytes()[sign], after.bytes().next()?) {
+        (b':', b'=') | (b'=', b'>') => &after[1..],
+        (b':', b':') | (b'=', b'=') => return None,
+        _ => after.strip_prefix("** ").unwrap_or(after),
+    };
+    let rest = after.trim_start_matches([' ', '\t']);
+    let start = text.len() - rest.len();
+    let rest = &rest[..(VALUE_LIMIT..rest.len()).find(|end| rest.is_char_boundary(*end)).unwrap_or(rest.len())];
+
+    if let Some(quote) = ["\"", "'", "`", "\\\""].into_iter().find(|quote| rest.starts_with(quote)) {
+        let inner = &rest[quote.len()..];
+        let closes =
+            |(at, c): &(usize, char)| *c == '\n' || (inner[*at..].starts_with(quote) && !inner[..*at].ends_with('\\'));
+        let value = &inner[..inner.char_indices().find(closes).map_or(inner.len(), |(at, _)| at)];
+        // In `input("Password: ") + x`, that quote closes a string.
+        let is_literal = !value.starts_with([')', ',', ' ', ';']) && is_secret_field(name, value);
+        return is_literal.then(|| start + quote.len()..start + quote.len() + value.len());
+    }
+
+    // As in a shell, a `.env` file or a query string.
+    let is_tight = text.as_bytes()[sign] == b'=' && before.len() == sign && start == sign + 1;
+    let in_query = before[..before.len() - name.len()].ends_with(['?', '&']);
+    let ends = |c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '`' | '\\') || (in_query && c == '&');
+    let word = &rest[..rest.find(ends).unwrap_or(rest.len())];
+    let value = word.trim_end_matches([',', ';', ')', '}', '.']);
+    let has_digit = value.bytes().any(|byte| byte.is_ascii_digit());
+    let is_variable = is_tight && !name.bytes().any(|byte| byte.is_ascii_lowercase());
+    let is_plain_word = holds == Holds::Password
+        && !value.contains(['.', '_', ':'])
+        && value.len() >= 6
+        && value == word
+        && (is_tight || matches!(rest[word.len()..].bytes().next(), None | Some(b'\n' | b'\r')));
+    let is_long = value.len() >= 20 && !value.contains(['.', '_', ':']);
+    let is_code = !is_variable && (value.contains(['(', '[', '<']) || value.starts_with(['&', '*']));
+    let is_literal = (has_digit || is_variable || in_query || is_plain_word || is_long) && !is_code;
+    (is_literal && is_secret_field(name, value)).then(|| start..start + value.len())
+}

@@ -1,0 +1,123 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::json;
+
+use super::*;
+
+/// Samples are put together here, so that secret scanners find none in this file.
+const BODY: &str = "Zq7Lm2Xw9Rt4Vb6Nc8Kd1Hf3Jg5Ps0YaEuTi";
+
+fn clean(text: &str) -> String {
+    Redactor::with(&Config::default(), std::iter::empty()).text(text).into_owned()
+}
+
+#[test]
+fn providers_tokens_go_wherever_they_stand() {
+    let starts = "sk-ant-api03- sk-proj- sk- sk_live_ whsec_ ghp_ ghs_ github_pat_ glpat- AIza ya29. xoxb- hf_ npm_ \
+                  gsk_ xai- pypi-Ag tskey- dop_v1_ dckr_pat_ ATATT3xFf SG.aaaaaaaaaaaaaaaa. eyJhbGciOiJIUzI1NiJ9.e30.";
+    let tokens = starts.split(' ').map(|start| format!("{start}{BODY}")).chain([["AKIA", "Z7QW3RT5YU2PL4KM"].concat()]);
+    for token in tokens {
+        for (before, after) in
+            [("", ""), ("é ", " é"), ("(\"", "\")"), ("a\\n", "\n"), ("\u{1b}[32m", "."), ("%3D", "&")]
+        {
+            assert_eq!(clean(&format!("{before}{token}{after}")), format!("{before}{MARK}{after}"), "{token}");
+        }
+    }
+}
+
+#[test]
+fn only_the_secret_goes_from_its_surroundings() {
+    for sample in [
+        "postgres://app:«hunter2»@db.internal:5432/main",
+        "redis://:«p@ss:w0rd»@localhost",
+        "amqp://app:«ab3/Cd+9»@[::1]",
+        "export DB_PASSWORD=«swordfish» && run",
+        "PGPASSWORD=«a&b(c;d» psql",
+        "aws_secret_access_key = «wJalrXUtnFEMI/K7MDENG/bPxRfiCYz»",
+        "STRIPE_KEY=«abcdefghij»",
+        "  password: «swordfish»\n  user: app",
+        "**Password:** «hunter22»",
+        r#"{"apiKey": "«abcdefgh»", "user": "app"}"#,
+        r#"{\"client_secret\":\"«abc def»\"}"#,
+        r#"password = "«a\"b c»""#,
+        "env['AUTH_TOKEN'] = '«0123456789abcdef0123456789abcdef01234567»'",
+        "https://example.com/?access_token=«abcdefghijk»&page=2",
+        "curl -H 'Authorization: Basic «YXBwOmh1bnRlcjI=»' -u app:«hunter2» x",
+        "X-Api-Key: «0a1b2c3d4e5f»",
+        "mysql --password «hunter2» db",
+        "https://hooks.slack.com/services/«T000/B000/abcdefghijklmnop»",
+    ] {
+        let expected = Regex::new("«.*?»").unwrap().replace_all(sample, MARK);
+        assert_eq!(clean(&sample.replace(['«', '»'], "")), expected);
+        assert_eq!(clean(&expected), expected);
+    }
+}
+
+#[test]
+fn a_private_key_goes_whole_or_cut_short() {
+    let [begin, end] = ["BEGIN", "END"].map(|edge| format!("-----{edge} OPENSSH PRIVATE KEY-----"));
+    let row = BODY.repeat(2);
+    for key in [
+        format!("{begin}\n{row}\n{row}\nAb==\n{end}"),
+        format!("{begin}\\n{row}\\n{end}"),
+        format!("{begin}\n     2\t{row}\n     3→{row}"),
+        format!("{row}\r\n{row}\r\nAb==\r\n{end}"),
+    ] {
+        assert_eq!(clean(&format!("before: {key}\nafter")), format!("before: {MARK}\nafter"));
+    }
+}
+
+#[test]
+fn code_prose_hashes_and_ids_stay() {
+    for text in [
+        "commit 723c1cf0a1b2c3d4e5f60718293a4b5c6d7e8f90, session 7fdd582d-ada6-4126-9e75-f85f4f2baee3",
+        "the task-0123456789abcdefghijklmnop and sk-learn-is-a-library-for-python",
+        "fn login(password: &str, token: Option<Token2>) { let secret = self.secret; token == other1234 }",
+        "password: String,\napi_key = os.environ['API_KEY']\ntoken = next_token(2)\nToken::Identifier2",
+        "password = input(\"Password: \") + \"x\"",
+        "API_KEY=$API_KEY TOKEN=${{ secrets.TOKEN }} PASSWORD=<yours> SECRET=",
+        "max_tokens: 100000000, input_tokens=123456789, PRIMARY_KEY=customer_id",
+        "Password: must be twelve characters long. The secret: patience is all.",
+        "https://example.com:8080/users/@me ssh://git@example.com:22/x postgres://app:${PASSWORD}@db",
+    ] {
+        assert_eq!(clean(text), text);
+    }
+}
+
+#[test]
+fn values_from_the_environment_and_the_users_patterns_go() {
+    let config = Config::parse(r"log.redact = ['ACME-\d+', 'z*']").unwrap();
+    let variables = [
+        ("MY_TOKEN", "plain \"words\" here"),
+        ("SECRET_FOR_CI", "correcthorse"),
+        ("SHORT_TOKEN", "and"),
+        ("GIT_AUTHOR_NAME", "Somebody"),
+        ("PWD", "/srv/project"),
+    ];
+    let redactor = Redactor::with(&config, variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+    assert_eq!(
+        redactor.text("plain \"words\" here, correcthorse and ACME-12 by Somebody in /srv/project"),
+        format!("{MARK}, {MARK} and {MARK} by Somebody in /srv/project")
+    );
+}
+
+#[test]
+fn a_line_keeps_its_structure() {
+    let redactor = Redactor::with(&Config::parse(r"log.redact = ['\d{4}']").unwrap(), std::iter::empty());
+    let mut line = json!({"timestamp": "2026", "input": [{"password": "a b c", format!("ghp_{BODY}"): "in 2026"}]});
+    redactor.line(line.as_object_mut().unwrap());
+    assert_eq!(line, json!({"timestamp": "2026", "input": [{"password": MARK, MARK: format!("in {MARK}")}]}));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_token_goes_from_any_text(
+        before in "(password|TOKEN|://|[=:\"'\\\\ é@\n*]|sk-|a1){0,12}",
+        after in "(secret|[=:\"'\\\\ é@\n>]|eyJ|b2){0,12}",
+    ) {
+        let redacted = clean(&format!("{before} ghp_{BODY} {after}"));
+        prop_assert!(!redacted.contains(BODY), "{}", redacted);
+    }
+}
