@@ -2,6 +2,7 @@
 
 mod claude;
 mod cli;
+mod cues;
 mod facts;
 mod generate;
 mod git;

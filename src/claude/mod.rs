@@ -1,6 +1,7 @@
 //! All that we know of the Claude Code client.
 
 pub mod client;
+pub mod context;
 pub mod cost;
 pub mod headless;
 pub mod payload;

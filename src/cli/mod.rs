@@ -1,5 +1,6 @@
 //! The command line: a file per command, with arguments in and words out.
 
+mod cues;
 mod new;
 mod out;
 
@@ -27,6 +28,8 @@ struct Cli {
 enum Command {
     /// Generate a project and, in a terminal, start it
     New(new::Args),
+    /// Write and check cues: what the agent is told, and when
+    Cues(cues::Args),
 }
 
 /// Runs the command that the process's arguments name.
@@ -43,6 +46,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
     }
     match cli.command {
         Command::New(args) => new::run(args),
+        Command::Cues(args) => cues::run(args),
     }
 }
 

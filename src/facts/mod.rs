@@ -7,6 +7,7 @@ pub mod history;
 pub mod intent;
 pub mod queue;
 pub mod seen;
+pub mod session;
 mod work;
 
 use std::fs::Metadata;

@@ -1,0 +1,84 @@
+//! `scaffold cues`: write and check cues.
+
+mod add;
+mod fetch_model;
+mod lint;
+mod list;
+mod replay;
+mod test;
+mod tune;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use chrono::Utc;
+use clap::Subcommand;
+
+use super::out::{self, DIM, say};
+use crate::cues::library::Library;
+use crate::facts::Facts;
+use crate::project::config::Config;
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the cues that apply here
+    List(list::Args),
+    /// Write a cue, from a few questions or from the library
+    Add(add::Args),
+    /// Check every cue, and name the file and line of each fault
+    Lint(lint::Args),
+    /// Say which cues an imagined prompt, command or file would fire, and why
+    Test(test::Args),
+    /// Run today's cues over a recorded session, running nobody's commands
+    Replay(replay::Args),
+    /// Name the cues that never fire, fire too often or cost the most
+    Tune(tune::Args),
+    /// Download the model with which `about` matches by meaning (24 MB)
+    FetchModel(fetch_model::Args),
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    match args.command {
+        Command::List(args) => list::run(args),
+        Command::Add(args) => add::run(args),
+        Command::Lint(args) => lint::run(args),
+        Command::Test(args) => test::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Tune(args) => tune::run(args),
+        Command::FetchModel(args) => fetch_model::run(args),
+    }
+}
+
+fn open() -> Result<(Arc<Facts>, Library)> {
+    let project = super::current_project()?;
+    let config = Config::load(&project)?;
+    Ok((Facts::new(&project, &config, Utc::now()), Library::read(&project, &config)))
+}
+
+/// Like [`open`], for a command whose answer leaves broken cues out.
+fn open_and_warn() -> Result<(Arc<Facts>, Library)> {
+    let (facts, library) = open()?;
+    library.broken().for_each(|(entry, flaw)| out::warning(&flaw.describe(&entry.file)));
+    Ok((facts, library))
+}
+
+fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(|cell| text::one_line(&cell, 60))).collect();
+    let head = head.map(String::from);
+    let width = |column: usize| rows.iter().chain([&head]).map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    let line = |row: &[String; N]| {
+        let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        cells.join("  ").trim_end().to_owned()
+    };
+    say!("{DIM}{}{DIM:#}", line(&head));
+    rows.iter().for_each(|row| say!("{}", line(row)));
+}

@@ -1,0 +1,202 @@
+//! The fields at the top of a cue, as people type them.
+//!
+//! Strict YAML refuses `command: foo: \d` and turns `"\bgit"` into a backspace. So each field is
+//! read by itself, and only lists and blocks go through YAML.
+
+use yaml_rust2::{Yaml, YamlLoader};
+
+use super::cue::Flaw;
+
+pub struct Field {
+    pub name: String,
+    pub line: usize,
+    /// What follows the colon, with any further lines.
+    raw: String,
+}
+
+pub struct Document<'a> {
+    pub fields: Vec<Field>,
+    pub body: &'a str,
+    pub body_line: usize,
+}
+
+pub fn split(source: &str) -> Result<Document<'_>, Flaw> {
+    let is_fence = |line: &str| line.trim().len() >= 3 && line.trim().bytes().all(|byte| byte == b'-');
+    let mut lines = (1..).zip(source.split_inclusive('\n')).scan(0, |end, (number, line)| {
+        *end += line.len();
+        Some((number, line.trim_end(), *end))
+    });
+    let Some((opening, ..)) = lines.find(|(_, line, _)| !line.is_empty()).filter(|(_, line, _)| is_fence(line)) else {
+        return Err(Flaw::new(1, "it has no front matter", "begin with three lines such as `---`, `on: tick`, `---`"));
+    };
+    let indent = |line: &str| line.chars().take_while(|c| c.is_whitespace()).count();
+    let (mut fields, mut margin) = (Vec::<Field>::new(), None);
+    for (number, line, end) in lines {
+        let content = line.trim_start();
+        let is_inner = margin.is_some_and(|margin| indent(line) > margin);
+        if is_fence(line) {
+            return Ok(Document { fields, body: &source[end..], body_line: number + 1 });
+        } else if content.is_empty() || (content.starts_with('#') && !is_inner) {
+            continue;
+        } else if let Some(field) = fields.last_mut().filter(|_| is_inner || list_item(content).is_some()) {
+            field.raw.push_str(&format!("\n{}{content}", " ".repeat(indent(line) + 1)));
+            continue;
+        }
+        let Some((name, raw)) = content.split_once(':').filter(|(name, _)| !name.trim().contains(' ')) else {
+            let hint = "write each field as `name: value`, and end the fields with a line of `---`";
+            return Err(Flaw::new(number, "this line is no field", hint));
+        };
+        let name = name.trim().trim_matches(['"', '\'']).to_lowercase();
+        if fields.iter().any(|field| field.name == name) {
+            return Err(Flaw::new(number, format!("`{name}` is set twice"), "keep one of them"));
+        }
+        margin.get_or_insert(indent(line));
+        fields.push(Field { name, line: number, raw: raw.trim().into() });
+    }
+    Err(Flaw::new(opening, "the front matter never ends", "put a line of `---` after the last field"))
+}
+
+impl Field {
+    pub fn flaw(&self, what: impl std::fmt::Display, hint: impl Into<String>) -> Flaw {
+        Flaw::new(self.line, format!("`{}`: {what}", self.name), hint)
+    }
+
+    pub fn text(&self) -> Result<String, Flaw> {
+        let is_block = self.raw.split_once('\n').is_some_and(|(mark, _)| matches!(mark, "|" | "|-" | ">" | ">-"));
+        let text = match is_block {
+            true => self.yaml().and_then(Yaml::into_string).unwrap_or_default(),
+            false => scalar(&self.raw.lines().map(str::trim).collect::<Vec<_>>().join(" ")),
+        };
+        let is_empty = text.trim().is_empty();
+        (!is_empty).then(|| text.trim_end_matches('\n').into()).ok_or_else(|| self.empty())
+    }
+
+    /// One value, or a list of them. `[0-9]` is one pattern, so a list in brackets needs quotes.
+    pub fn patterns(&self) -> Result<Vec<String>, Flaw> {
+        let inside = self.bracketed().map(str::trim).filter(|inside| inside.starts_with(['"', '\'']));
+        match inside.map(at_commas).filter(|items| items.iter().all(|item| unquote(item.trim()).is_some())) {
+            Some(items) => self.values(items),
+            None => self.bullets().map_or_else(|| Ok(vec![self.text()?]), |items| self.values(items)),
+        }
+    }
+
+    /// Values apart by commas, with or without brackets, or a line each.
+    pub fn list(&self) -> Result<Vec<String>, Flaw> {
+        self.values(self.bullets().unwrap_or_else(|| at_commas(self.bracketed().unwrap_or(uncommented(&self.raw)))))
+    }
+
+    fn values(&self, items: Vec<&str>) -> Result<Vec<String>, Flaw> {
+        let values: Vec<String> = items.into_iter().map(scalar).filter(|value| !value.is_empty()).collect();
+        if values.is_empty() { Err(self.empty()) } else { Ok(values) }
+    }
+
+    fn bracketed(&self) -> Option<&str> {
+        uncommented(&self.raw).trim().strip_prefix('[')?.strip_suffix(']')
+    }
+
+    fn bullets(&self) -> Option<Vec<&str>> {
+        let lines = self.raw.strip_prefix('\n')?.lines().map(str::trim);
+        lines.filter(|line| !line.starts_with('#')).map(list_item).collect()
+    }
+
+    fn yaml(&self) -> Option<Yaml> {
+        Some(YamlLoader::load_from_str(&format!("value: {}", self.raw)).ok()?.first()?["value"].clone())
+    }
+
+    fn empty(&self) -> Flaw {
+        self.flaw("it has no value", "give it one, or remove the line")
+    }
+}
+
+fn list_item(line: &str) -> Option<&str> {
+    line.strip_prefix(['-', '*', '+', '•']).filter(|rest| rest.starts_with([' ', '\t']))
+}
+
+fn scalar(raw: &str) -> String {
+    let raw = uncommented(raw).trim();
+    unquote(raw).unwrap_or_else(|| raw.into())
+}
+
+/// The inside of a value that is quoted as a whole. A backslash stays, unless it is doubled or escapes the quote.
+fn unquote(raw: &str) -> Option<String> {
+    let inside = |open: char, close: char| raw.strip_prefix(open)?.strip_suffix(close);
+    if let Some(inside) = inside('\'', '\'').or(inside('‘', '’')) {
+        return (!inside.replace("''", "").contains('\'')).then(|| inside.replace("''", "'"));
+    }
+    let mut characters = inside('"', '"').or(inside('“', '”'))?.chars().peekable();
+    let mut text = String::new();
+    while let Some(character) = characters.next() {
+        match character {
+            '"' => return None,
+            '\\' => text.push(characters.next_if(|next| matches!(next, '\\' | '"')).unwrap_or('\\')),
+            _ => text.push(character),
+        }
+    }
+    Some(text)
+}
+
+/// The offsets of the characters that are outside quotes and braces.
+fn outside(raw: &str) -> impl Iterator<Item = usize> {
+    let (mut closer, mut escaped) = (None, false);
+    raw.char_indices().filter_map(move |(at, character)| {
+        let was_escaped = std::mem::replace(&mut escaped, character == '\\');
+        escaped &= !was_escaped;
+        match (closer, character) {
+            _ if was_escaped => {}
+            (Some(wanted), _) => closer = Some(wanted).filter(|wanted| *wanted != character),
+            (None, '"' | '\'') => closer = Some(character),
+            (None, '{') => closer = Some('}'),
+            (None, _) => return Some(at),
+        }
+        None
+    })
+}
+
+/// A comment needs a space on both sides of its `#`, so that `fixes #\d+` is a pattern.
+fn uncommented(raw: &str) -> &str {
+    outside(raw).find(|at| raw[*at..].starts_with(" # ")).map_or(raw, |at| &raw[..at])
+}
+
+fn at_commas(raw: &str) -> Vec<&str> {
+    let ends = outside(raw).filter(|at| raw[*at..].starts_with(',')).chain([raw.len()]);
+    let items = ends.scan(0, |start, end| Some(&raw[std::mem::replace(start, end + 1)..end]));
+    items.filter(|item| !item.trim().is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn field(typed: &str) -> Field {
+        split(&format!("---\n{typed}\n---\ntext")).unwrap().fields.remove(0)
+    }
+
+    #[test]
+    fn a_pattern_means_what_was_typed() {
+        for (typed, meant) in [
+            (r"command: ^git\s+push\b", &[r"^git\s+push\b"][..]),
+            (r#"command: "\bgit\s+push""#, &[r"\bgit\s+push"]),
+            (r#"command: "\\bgit \"x\"""#, &[r#"\bgit "x""#]),
+            (r"command: 'it''s \d'  # why", &[r"it's \d"]),
+            (r"prompt: error: fixes #\d+", &[r"error: fixes #\d+"]),
+            ("prompt: [0-9]", &["[0-9]"]),
+            ("prompt: “ship it”", &["ship it"]),
+            (r#"Command:['a,b', "\bc"]"#, &["a,b", r"\bc"]),
+            ("command:\n  - a{1,2}\n  - '^b'", &["a{1,2}", "^b"]),
+            (r#"when: "a" in prompt or "b""#, &[r#""a" in prompt or "b""#]),
+            ("when: a and\n  b", &["a and b"]),
+            ("run: |\n  a: b\n  # c\n  d", &["a: b\n# c\nd"]),
+        ] {
+            assert_eq!(field(typed).patterns().unwrap(), meant, "{typed}");
+        }
+    }
+
+    #[test]
+    fn a_list_needs_no_brackets() {
+        for typed in
+            ["a: *.{x,y}, z", "a: ['*.{x,y}', z] # why", "a:\n- *.{x,y}\n- z", "  a:\n\t\t\t* *.{x,y}\n\t\t\t* z"]
+        {
+            assert_eq!(field(typed).list().unwrap(), ["*.{x,y}", "z"], "{typed}");
+        }
+    }
+}

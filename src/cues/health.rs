@@ -1,0 +1,103 @@
+//! Telling the person about cues that do not work.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::cue::Flaw;
+use super::engine::Verdict;
+use super::library::Library;
+use super::model;
+use crate::facts::Facts;
+use crate::project::troubles::{self, Kind};
+use crate::project::{CONFIG, state};
+use crate::{problem, sessions, text};
+
+const FILE: &str = "cues/failures.json";
+const NAMED: usize = 3;
+
+/// What failed only when it ran. It stands until it works, or a cue is edited.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Failures {
+    stamp: u64,
+    cues: BTreeMap<String, String>,
+    model: Option<String>,
+}
+
+impl Failures {
+    fn learn(&mut self, library: &Library, verdicts: &[Verdict], model_fault: &Option<Option<String>>) {
+        if self.stamp != library.stamp {
+            *self = Self::default();
+        }
+        for verdict in verdicts {
+            match &verdict.ran {
+                Some(Err(flaw)) => self.cues.insert(verdict.entry.name.clone(), flaw.describe(&verdict.entry.file)),
+                Some(Ok(())) => self.cues.remove(&verdict.entry.name),
+                None => None,
+            };
+        }
+        self.cues.retain(|name, _| library.working().any(|(entry, _)| entry.name == *name));
+        if let Some(fault) = model_fault {
+            self.model.clone_from(fault);
+        }
+        self.stamp = if self.cues.is_empty() && self.model.is_none() { 0 } else { library.stamp };
+    }
+}
+
+/// Writes only if something has changed, since every step comes here.
+pub fn report(
+    facts: &Facts,
+    library: &Library,
+    verdicts: &[Verdict],
+    model_fault: Option<Option<String>>,
+) -> Result<()> {
+    let (project, path) = (&facts.project, facts.project.local(FILE));
+    let known: Failures = state::load(&path);
+    let mut failures = known.clone();
+    failures.learn(library, verdicts, &model_fault);
+    if failures != known {
+        state::update(&path, |failures: &mut Failures| failures.learn(library, verdicts, &model_fault))?;
+    }
+
+    let mut broken: Vec<_> = library.broken().collect();
+    broken.sort_by_key(|(entry, _)| !entry.is_meant_as_gate);
+    let broken = broken.into_iter().map(|(entry, flaw)| {
+        let loss = if entry.is_meant_as_gate { "This gate refuses nothing" } else { "This cue is left out" };
+        format!("{loss} until it is mended: {}", flaw.describe(&entry.file))
+    });
+    let mut faults: Vec<String> = broken.chain(failures.cues.into_values()).chain(failures.model).collect();
+    if faults.is_empty() {
+        return troubles::clear(project, Kind::Cue);
+    }
+    if faults.len() > NAMED {
+        let more = faults.split_off(NAMED).len();
+        faults.push(format!("and {more} more; see `scaffold cues lint`"));
+    }
+    let what = sessions::redact(&facts.config, &text::one_line(&faults.join("; "), 1200));
+    if troubles::current(project).get(&Kind::Cue).is_some_and(|trouble| trouble.what == what) {
+        return Ok(());
+    }
+    troubles::raise(project, Kind::Cue, &what, facts.now)
+}
+
+/// Each fault that can be found with no event at hand, with its file: in the cues, and in the settings for them.
+pub fn lint(facts: &Facts, library: &Library) -> Vec<(String, Flaw)> {
+    let mut faults: Vec<_> = library.broken().map(|(entry, flaw)| (entry.file.clone(), flaw.clone())).collect();
+    let settings = text::read(&facts.project.path(CONFIG), 1 << 20).unwrap_or_default();
+    let mut in_settings = |value: &str, what: String, hint: String| {
+        let sets_it = |line: &str| !line.trim_start().starts_with('#') && line.contains(value);
+        faults.push((
+            CONFIG.into(),
+            Flaw::new(settings.lines().position(sets_it).map_or(1, |index| index + 1), what, hint),
+        ));
+    };
+    let names = || library.entries.iter().map(|entry| entry.name.as_str());
+    for name in facts.config.cues.off.iter().filter(|off| names().all(|name| !name.eq_ignore_ascii_case(off))) {
+        in_settings(name, format!("cues.off: no cue is named `{name}`"), text::did_you_mean(name, names()));
+    }
+    if let (Some(folder), Err(error)) = (&facts.config.cues.model, model::locate(&facts.project, &facts.config)) {
+        in_settings(&folder.to_string_lossy(), error.to_string(), problem::hint(&error).unwrap_or_default().into());
+    }
+    faults
+}

@@ -1,0 +1,206 @@
+//! All the cues that apply to a project: its own, then the user's, then ours.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use include_dir::{Dir, include_dir};
+use serde::{Deserialize, Serialize};
+
+use super::cue::{Cue, Flaw};
+use crate::project::config::Config;
+use crate::project::{self, CUES, Project, state};
+use crate::text;
+
+static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/hooks/cues");
+static READY_MADE: Dir = include_dir!("$CARGO_MANIFEST_DIR/hooks/library");
+/// These speak first, in this order, so a full budget never holds up the staleness line.
+const FIRST: [&str; 6] = ["intent", "briefs", "queue", "constraints", "item-in-hand", "messages"];
+const CACHE: &str = "cues/library.json";
+const SIZE_LIMIT: u64 = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Origin {
+    BuiltIn,
+    User,
+    Project,
+}
+
+impl Origin {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::BuiltIn => "built-in",
+            Self::User => "user",
+            Self::Project => "project",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub name: String,
+    pub origin: Origin,
+    /// Its file, as a person would name it.
+    pub file: String,
+    pub cue: Result<Cue, Flaw>,
+    /// It was written to refuse steps, whether or not it can be read.
+    pub is_meant_as_gate: bool,
+    #[serde(skip)]
+    pub off: bool,
+}
+
+impl Entry {
+    /// It speaks before the cues that have waited.
+    pub fn leads(&self) -> bool {
+        FIRST.contains(&self.name.as_str())
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Library {
+    /// Changes with any of the files.
+    pub stamp: u64,
+    pub entries: Vec<Entry>,
+}
+
+struct Found {
+    origin: Origin,
+    path: PathBuf,
+}
+
+impl Library {
+    /// Parses every file, and writes nothing.
+    pub fn read(project: &Project, config: &Config) -> Self {
+        let (found, stamp, _) = survey(project);
+        Self::parse(project, found, stamp).switched(config)
+    }
+
+    /// Parses only if a file has changed since the last time.
+    pub fn cached(project: &Project, config: &Config) -> Self {
+        let (found, stamp, is_settled) = survey(project);
+        let mut library: Self = state::load(&project.local(CACHE));
+        if library.stamp != stamp {
+            library = Self::parse(project, found, stamp);
+            if is_settled {
+                // Gates must hold on a full disk too.
+                let _ = state::save(&project.local(CACHE), &library);
+            }
+        }
+        library.switched(config)
+    }
+
+    /// Those that are on and sound.
+    pub fn working(&self) -> impl Iterator<Item = (&Entry, &Cue)> {
+        self.entries.iter().filter(|entry| !entry.off).filter_map(|entry| Some((entry, entry.cue.as_ref().ok()?)))
+    }
+
+    pub fn broken(&self) -> impl Iterator<Item = (&Entry, &Flaw)> {
+        self.entries.iter().filter(|entry| !entry.off).filter_map(|entry| Some((entry, entry.cue.as_ref().err()?)))
+    }
+
+    fn parse(project: &Project, found: Vec<Found>, stamp: u64) -> Self {
+        let mut by_name = BTreeMap::new();
+        let mut add = |name: String, origin, file, source: Result<&str, Flaw>| {
+            let refuses =
+                |line: &str| line.split_once(':').is_some_and(|(_, value)| ["deny", "hold"].contains(&value.trim()));
+            let is_meant_as_gate = source.as_ref().is_ok_and(|source| source.to_lowercase().lines().any(refuses));
+            let cue = source.and_then(Cue::parse);
+            by_name.insert(name.clone(), Entry { name, origin, file, cue, is_meant_as_gate, off: false });
+        };
+        for (name, source) in embedded(&BUILT_IN) {
+            add(name.clone(), Origin::BuiltIn, format!("built-in {name}.md"), Ok(source));
+        }
+        for Found { origin, path } in found {
+            let unreadable =
+                |error| Flaw::new(1, format!("cannot read it: {error}"), "make it a short text file, or remove it");
+            let source = text::read(&path, SIZE_LIMIT);
+            add(
+                name_of(&path),
+                origin,
+                path.strip_prefix(project.root()).unwrap_or(&path).display().to_string(),
+                source.as_deref().map_err(unreadable),
+            );
+        }
+        let mut entries: Vec<Entry> = by_name.into_values().collect();
+        entries.sort_by_key(|entry| {
+            (FIRST.iter().position(|name| *name == entry.name).unwrap_or(FIRST.len()), entry.origin)
+        });
+        Self { stamp, entries }
+    }
+
+    fn switched(mut self, config: &Config) -> Self {
+        for entry in &mut self.entries {
+            entry.off = config.cues.off.iter().any(|name| name.eq_ignore_ascii_case(&entry.name));
+        }
+        self
+    }
+}
+
+pub fn user_folder() -> Option<PathBuf> {
+    Some(project::user_config_dir()?.join("cues"))
+}
+
+/// The names and sources of the cues that `cues add` offers.
+pub fn ready_made() -> impl Iterator<Item = (String, &'static str)> {
+    embedded(&READY_MADE)
+}
+
+pub fn built_in() -> impl Iterator<Item = (String, &'static str)> {
+    embedded(&BUILT_IN)
+}
+
+fn embedded(folder: &'static Dir) -> impl Iterator<Item = (String, &'static str)> {
+    folder.files().map(|file| (name_of(file.path()), file.contents_utf8().unwrap_or_default()))
+}
+
+fn name_of(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// The files, weakest first; their stamp; and whether a further edit is sure to change that stamp.
+fn survey(project: &Project) -> (Vec<Found>, u64, bool) {
+    let mut hasher = DefaultHasher::new();
+    (env!("CARGO_PKG_VERSION"), std::env::home_dir()).hash(&mut hasher);
+    BUILT_IN.files().for_each(|file| file.contents().hash(&mut hasher));
+    let (mut found, mut is_settled, clock) = (Vec::new(), true, SystemTime::now());
+    let mut folders = vec![(Origin::Project, project.path(CUES))];
+    folders.extend(user_folder().map(|folder| (Origin::User, folder)));
+    while let Some((origin, folder)) = folders.pop() {
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let (name, path) = (entry.file_name().to_string_lossy().to_lowercase(), entry.path());
+            let kind = entry.file_type().ok();
+            if name.starts_with(['.', '#', '~']) || name == "readme.md" {
+                continue;
+            } else if kind.is_some_and(|kind| kind.is_dir()) {
+                folders.push((origin, path));
+            } else if name.ends_with(".md") || name.ends_with(".markdown") {
+                let is_link = kind.is_some_and(|kind| kind.is_symlink());
+                if let Ok(file) = if is_link { path.metadata() } else { entry.metadata() } {
+                    (file.ino(), file.len(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
+                    let changed =
+                        SystemTime::UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+                    let grain = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
+                    is_settled &= clock.duration_since(changed).map_or(true, |age| age > grain);
+                }
+                (origin, path.as_os_str()).hash(&mut hasher);
+                found.push(Found { origin, path });
+            }
+        }
+    }
+    found.sort_by(|a, b| (a.origin, a.path.as_os_str()).cmp(&(b.origin, b.path.as_os_str())));
+    (found, hasher.finish(), is_settled)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_cue_that_we_ship_is_sound() {
+        for (name, source) in built_in().chain(ready_made()) {
+            assert_eq!(Cue::parse(source).err(), None, "{name}");
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! `about`: which descriptions a prompt or a queue item is near in meaning.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use rust_stemmers::{Algorithm, Stemmer};
+
+use super::model;
+use super::scope::Scope;
+use crate::{problem, text};
+
+// Tuned on tests/samples/cue-matching.json. A description matches if its score reaches the
+// threshold and is near the best one.
+const MODEL_THRESHOLD: f32 = 0.27;
+const WORDS_THRESHOLD: f32 = 0.75;
+const SHARE_OF_BEST: f32 = 0.9;
+/// The start of a long prompt says what it is about.
+const TOPIC_CHARACTERS: usize = 600;
+
+const K1: f32 = 1.2;
+const B: f32 = 0.75;
+const STOP_WORDS: &str = "a about after all also am an and any are as at be been before but by can could did do does \
+    don for from had has have he her here his how i if in into is it its just let me my no not now of on or our out \
+    please s she should so some t than that the their them then there these they this those to up us was we were what \
+    when where which while who why will with without would you your";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Likeness {
+    pub matches: bool,
+    score: f32,
+    best: f32,
+    by_model: bool,
+}
+
+impl Likeness {
+    fn rank(scores: Vec<f32>, by_model: bool) -> Vec<Self> {
+        let best = scores.iter().copied().fold(0.0, f32::max);
+        let rank = |score| Self { matches: false, score, best, by_model };
+        scores
+            .into_iter()
+            .map(rank)
+            .map(|likeness| Self { matches: likeness.score >= likeness.needed(), ..likeness })
+            .collect()
+    }
+
+    fn needed(&self) -> f32 {
+        (self.best * SHARE_OF_BEST).max(if self.by_model { MODEL_THRESHOLD } else { WORDS_THRESHOLD })
+    }
+}
+
+impl fmt::Display for Likeness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let method = if self.by_model { "the model" } else { "shared words" };
+        write!(f, "`about` scores {:.2} by {method} ({:.2} needed)", self.score, self.needed())
+    }
+}
+
+/// Each description's likeness to `topic`; and, if the model is there and failed, why.
+pub fn compare(scope: &Scope, topic: &str, descriptions: &[&str]) -> (Vec<Likeness>, Option<String>) {
+    let topic = text::one_line(topic, TOPIC_CHARACTERS);
+    let access = model::Access { may_load: scope.cause.tool.is_none(), may_write: scope.is_live };
+    match model::similarities(&scope.facts.project, &scope.facts.config, access, &topic, descriptions) {
+        Ok(Some(scores)) => (Likeness::rank(scores, true), None),
+        other => (Likeness::rank(bm25(&topic, descriptions), false), other.err().as_ref().map(problem::describe)),
+    }
+}
+
+/// Scaled so that one word that no other description has scores about 1, however many there are.
+fn bm25(topic: &str, descriptions: &[&str]) -> Vec<f32> {
+    let documents: Vec<Vec<String>> = descriptions.iter().map(|description| stems(description)).collect();
+    let count = documents.len() as f32;
+    let mean_length = (documents.iter().map(Vec::len).sum::<usize>() as f32 / count).max(1.0);
+    let rarity = |holders: f32| (1.0 + (count - holders + 0.5) / (holders + 0.5)).ln();
+    let mut scores = vec![0.0; documents.len()];
+    for stem in BTreeSet::from_iter(stems(topic)) {
+        let weight = rarity(documents.iter().filter(|document| document.contains(&stem)).count() as f32) / rarity(1.0);
+        for (score, document) in scores.iter_mut().zip(&documents) {
+            let times = document.iter().filter(|other| **other == stem).count() as f32;
+            *score += weight * times * (K1 + 1.0) / (times + K1 * (1.0 - B + B * document.len() as f32 / mean_length));
+        }
+    }
+    scores
+}
+
+fn stems(words: &str) -> Vec<String> {
+    let (stemmer, words) = (Stemmer::create(Algorithm::English), words.to_lowercase());
+    let tells = |word: &&str| !word.is_empty() && STOP_WORDS.split(' ').all(|stop| stop != *word);
+    words.split(|c: char| !c.is_alphanumeric()).filter(tells).map(|word| stemmer.stem(word).into()).collect()
+}

@@ -1,0 +1,101 @@
+//! A cue's `when` and its body, through minijinja.
+
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
+use serde::{Deserialize, Serialize};
+
+use super::cue::{Cue, Flaw};
+use super::fact;
+use crate::text;
+
+/// Instructions that one template may run: a loop over some thousands of items.
+const FUEL: u64 = 100_000;
+
+/// Code from a cue's file, and the line on which it starts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Source {
+    pub text: String,
+    pub line: usize,
+}
+
+impl Source {
+    pub fn holds(&self, facts: Value) -> Result<bool, Flaw> {
+        let value =
+            environment().compile_expression_owned(self.text.clone()).and_then(|expression| expression.eval(facts));
+        value.map(|value| value.is_true()).map_err(|error| self.flaw(&error))
+    }
+
+    pub fn render(&self, facts: Value) -> Result<String, Flaw> {
+        environment().render_str(&self.text, facts).map_err(|error| self.flaw(&error))
+    }
+
+    fn flaw(&self, error: &Error) -> Flaw {
+        let line = self.line + error.line().map_or(0, |line| line.saturating_sub(1));
+        let what = error.detail().map_or(error.kind().to_string(), |detail| format!("{}: {detail}", error.kind()));
+        match error.kind() {
+            ErrorKind::OutOfFuel => {
+                Flaw::new(line, "the template ran too long, and was cut off", "make its loops shorter")
+            }
+            ErrorKind::SyntaxError => {
+                let hint = "`when` is a bare Jinja expression, as in `queue.open > 3 and git.unpushed`, and the text a Jinja template";
+                Flaw::new(line, what, hint)
+            }
+            _ => Flaw::new(line, what, "correct it, and try it with `scaffold cues test`"),
+        }
+    }
+
+    fn check_names(&self, names: HashSet<String>, has_command: bool) -> Result<(), Flaw> {
+        let mut names: Vec<String> = names.into_iter().collect();
+        names.sort();
+        for name in names {
+            let line = self.line + self.text.lines().position(|line| line.contains(&name)).unwrap_or(0);
+            if !fact::is_fact(&name) && environment().globals().all(|(global, _)| global != name) {
+                return Err(Flaw::new(
+                    line,
+                    format!("unknown fact `{name}`"),
+                    text::did_you_mean(&name, fact::names()),
+                ));
+            }
+            if name.starts_with("run.") && !has_command {
+                return Err(Flaw::new(line, format!("`{name}` has no command to come from"), "add a `run` field"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Finds bad syntax and unknown facts.
+pub fn check(cue: &Cue) -> Result<(), Flaw> {
+    if let Some(when) = &cue.when {
+        let expression =
+            environment().compile_expression_owned(when.text.clone()).map_err(|error| when.flaw(&error))?;
+        when.check_names(expression.undeclared_variables(true), cue.run.is_some())?;
+    }
+    let environment: &Environment<'_> = environment();
+    let template = environment.template_from_str(&cue.body.text).map_err(|error| cue.body.flaw(&error))?;
+    cue.body.check_names(template.undeclared_variables(true), cue.run.is_some())
+}
+
+fn environment() -> &'static Environment<'static> {
+    static ENVIRONMENT: OnceLock<Environment> = OnceLock::new();
+    ENVIRONMENT.get_or_init(|| {
+        let mut environment = Environment::new();
+        let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build();
+        environment.set_syntax(syntax.expect("the default delimiters"));
+        environment.set_fuel(Some(FUEL));
+        environment.set_recursion_limit(100);
+        // Debug information would read every fact, and so run commands, on an error.
+        environment.set_debug(false);
+        environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+        environment.set_formatter(|out, state, value| match value.is_none() {
+            true => Ok(out.write_str("unknown")?),
+            false => minijinja::escape_formatter(out, state, value),
+        });
+        environment.add_filter("plural", |number: Value, noun: &str| text::count(number, noun));
+        environment.add_filter("clip", |line: &str, width: usize| text::one_line(line, width));
+        environment
+    })
+}

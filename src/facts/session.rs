@@ -1,0 +1,160 @@
+//! How far a session has come: its steps, its tokens and its compactions.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+
+use crate::claude::context::{self, Reading};
+use crate::claude::payload::Step;
+use crate::project::journal::{self, Event};
+use crate::project::{Project, state};
+
+/// Holds each session's files, and each subagent's.
+pub const FOLDER: &str = "cues/sessions";
+
+// A step is stored as one byte, so counting it takes no lock.
+const EDIT: u8 = b'e';
+const TEST: u8 = b't';
+const OTHER: u8 = b'.';
+
+/// One agent: a session's own, or a subagent of it. Each fact is read on first use.
+#[derive(Debug, Default)]
+pub struct Session {
+    trail_file: Option<PathBuf>,
+    compactions_file: Option<PathBuf>,
+    transcript: Option<PathBuf>,
+    trail: OnceLock<Vec<u8>>,
+    tokens: OnceLock<Option<u64>>,
+    compactions: OnceLock<u32>,
+}
+
+impl Session {
+    pub fn new(project: &Project, session: &str, agent: Option<&str>, transcript: Option<&Path>) -> Self {
+        let own = |parent: &Path| agent.map_or(parent.to_owned(), |agent| context::subagent_transcript(parent, agent));
+        Self {
+            trail_file: Some(file(project, session, agent, "steps")),
+            compactions_file: Some(file(project, session, None, "compactions")),
+            transcript: transcript.map(own),
+            ..Self::default()
+        }
+    }
+
+    /// A point in a recorded session. `trail` holds the [`mark`] of each step so far.
+    pub fn recorded(trail: Vec<u8>, tokens: Option<u64>, compactions: u32) -> Self {
+        Self { trail: trail.into(), tokens: tokens.into(), compactions: compactions.into(), ..Self::default() }
+    }
+
+    pub fn note_step(&self, step: Option<&Step>) -> Result<()> {
+        let Some(path) = &self.trail_file else { return Ok(()) };
+        Ok(state::open_append(path)?.write_all(&[step.map_or(OTHER, mark)])?)
+    }
+
+    pub fn steps(&self) -> u64 {
+        self.trail().len() as u64
+    }
+
+    /// Edits to source files since a command that runs tests.
+    pub fn untested_edits(&self) -> usize {
+        self.trail().iter().rev().take_while(|mark| **mark != TEST).filter(|mark| **mark == EDIT).count()
+    }
+
+    /// The size of the context at the last reply.
+    pub fn tokens(&self) -> Option<u64> {
+        *self.tokens.get_or_init(|| Reading::latest(self.transcript.as_deref()?)?.tokens())
+    }
+
+    pub fn compactions(&self) -> u32 {
+        *self.compactions.get_or_init(|| self.compactions_file.as_deref().map_or(0, state::load))
+    }
+
+    fn trail(&self) -> &[u8] {
+        self.trail.get_or_init(|| self.trail_file.iter().flat_map(std::fs::read).next().unwrap_or_default())
+    }
+}
+
+pub fn file(project: &Project, session: &str, agent: Option<&str>, extension: &str) -> PathBuf {
+    let agent = agent.map(|agent| format!("+{agent}")).unwrap_or_default();
+    project.local(format!("{FOLDER}/{session}{agent}.{extension}"))
+}
+
+pub fn mark(step: &Step) -> u8 {
+    let is_prose = |file: &PathBuf| {
+        file.extension().is_none_or(|ending| ["md", "txt", "rst"].iter().any(|prose| ending == *prose))
+    };
+    if step.writes_file && !step.failed && !step.file.as_ref().is_none_or(is_prose) {
+        EDIT
+    } else if step.command.as_deref().is_some_and(runs_tests) {
+        TEST
+    } else {
+        OTHER
+    }
+}
+
+/// A guess from words alone, since it is made on every step.
+fn runs_tests(line: &str) -> bool {
+    const RUNNERS: [&str; 12] =
+        ["pytest", "unittest", "tox", "nox", "jest", "vitest", "mocha", "rspec", "phpunit", "ctest", "nextest", "bats"];
+    const BYSTANDERS: [&str; 16] = [
+        "test", "git", "ls", "cat", "cd", "grep", "rg", "echo", "find", "mkdir", "rm", "mv", "cp", "sed", "head", "if",
+    ];
+    line.split([';', '&', '|', '\n']).any(|command| {
+        let mut words = command.split_whitespace().filter(|word| !word.contains('=')).take(4).peekable();
+        let Some(program) = words.peek().filter(|program| !BYSTANDERS.contains(program)) else { return false };
+        let names_tests =
+            |word: &str| RUNNERS.contains(&word) || matches!(word.split(':').next(), Some("test" | "--test"));
+        program.contains("test") || words.take_while(|word| !matches!(*word, "install" | "add")).any(names_tests)
+    })
+}
+
+pub fn record_compaction(
+    project: &Project,
+    session: &str,
+    trigger: &str,
+    transcript: Option<&Path>,
+    now: DateTime<Utc>,
+) -> Result<()> {
+    state::update(&file(project, session, None, "compactions"), |count: &mut u32| *count += 1)?;
+    let (tokens_before, tokens_after) = match transcript.and_then(Reading::latest) {
+        Some(Reading::Compaction { before, after }) => (before, after),
+        other => (other.and_then(Reading::tokens), None),
+    };
+    journal::record(
+        project,
+        now,
+        Event::Compacted { session: session.into(), trigger: trigger.into(), tokens_before, tokens_after },
+    )
+}
+
+pub fn compactions(project: &Project, session: &str) -> u32 {
+    Session::new(project, session, None, None).compactions()
+}
+
+/// compact-counter's rule of thumb for a session that has compacted `count` times.
+pub fn band(count: u32) -> &'static str {
+    match count {
+        0..=2 => "warming up",
+        3..=8 => "peak",
+        9..=15 => "decay",
+        _ => "at risk",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn test_runs_are_told_from_talk_of_tests() {
+        for line in
+            ["cd a && cargo test -q", "CI=1 npm run test:unit", "python -m pytest x", "tests/run", "go test ./..."]
+        {
+            assert!(runs_tests(line), "{line}");
+        }
+        for line in ["test -f a", "git commit -m test", "ls test", "pip install pytest", "cargo build"] {
+            assert!(!runs_tests(line), "{line}");
+        }
+    }
+}
