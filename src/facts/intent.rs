@@ -5,7 +5,7 @@ use pulldown_cmark::{Event, HeadingLevel, Parser, Tag};
 use serde::Serialize;
 
 use super::history::{Document, Mark};
-use super::{Facts, document, queue};
+use super::{Facts, document, list};
 use crate::git::stream::Objects;
 use crate::project::{INTENT, Project};
 use crate::text;
@@ -107,11 +107,11 @@ pub fn notes(project: &Project) -> Notes {
 fn parse_notes(source: &str) -> Notes {
     let source = document::without_comments(source);
     let questions = section(&source, "open questions");
-    let entries = queue::entries(&questions);
+    let entries = list::entries(&questions);
     let mut open_questions: Vec<String> = if entries.is_empty() {
-        questions.split("\n\n").map(|paragraph| text::one_line(paragraph, queue::ITEM_WIDTH)).collect()
+        questions.split("\n\n").map(|paragraph| text::one_line(paragraph, list::WIDTH)).collect()
     } else {
-        entries.iter().filter(|entry| !entry.is_done()).map(queue::Entry::text).collect()
+        entries.iter().filter(|entry| !entry.is_done()).map(list::Entry::text).collect()
     };
     open_questions.retain(|question| !says_none(question));
     let constraints = Some(section(&source, "constraints")).filter(|words| !says_none(words));

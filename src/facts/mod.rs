@@ -5,6 +5,7 @@ pub mod briefs;
 mod document;
 pub mod history;
 pub mod intent;
+mod list;
 pub mod queue;
 pub mod seen;
 pub mod session;

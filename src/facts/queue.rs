@@ -1,21 +1,12 @@
 //! queue.md: its items, and which of them are open.
-//!
-//! Lists are read by line, because CommonMark takes "7. Item" after prose, or "• Item", for prose.
 
 use std::fs;
 
-use chrono::{DateTime, Local, NaiveDate, NaiveTime, TimeDelta, TimeZone, Utc};
+use chrono::{DateTime, FixedOffset, Local, NaiveDate, NaiveTime, TimeDelta, TimeZone, Utc};
 use serde::Serialize;
 
-use super::document;
+use super::{document, list};
 use crate::project::{Project, QUEUE};
-use crate::text;
-
-/// An item's text is cut to this many characters.
-pub const ITEM_WIDTH: usize = 500;
-const BULLETS: [char; 12] = ['-', '*', '+', '•', '◦', '▪', '‣', '●', '○', '·', '–', '—'];
-const TICKS: [&str; 7] = ["[x]", "[X]", "[✓]", "[✔]", "☑", "☒", "✅"];
-const BOXES: [&str; 3] = ["[ ]", "[]", "☐"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,9 +52,8 @@ impl Queue {
 
     fn parse(source: &str, written: DateTime<Utc>, now: DateTime<Utc>, zone: &impl TimeZone) -> Self {
         let mut queue = Self::default();
-        for entry in entries(&document::without_comments(source)) {
-            // A tag in a code span is only being talked about.
-            let prose: String = entry.words.split('`').step_by(2).collect();
+        for entry in list::entries(&document::without_comments(source)) {
+            let prose = where_tags_stand(&entry);
             let until = waiting_tag(&prose).map(|time| parse_time(time, written, zone));
             let (state, until) = match until {
                 _ if entry.is_done() => (State::Done, None),
@@ -87,106 +77,13 @@ impl Queue {
     }
 }
 
-/// A top-level list entry.
-pub(super) struct Entry {
-    line: usize,
-    ticked: bool,
-    words: String,
-}
-
-impl Entry {
-    pub fn text(&self) -> String {
-        text::one_line(&self.words, ITEM_WIDTH)
-    }
-
-    pub fn is_done(&self) -> bool {
-        let words = self.words.trim_start_matches(['*', '_', ' ']);
-        self.ticked || ["~~", "<del>", "<s>"].iter().any(|strike| words.starts_with(strike))
-    }
-}
-
-/// `source` has lost its comments.
-pub(super) fn entries(source: &str) -> Vec<Entry> {
-    let mut entries: Vec<Entry> = Vec::new();
-    let mut fence: Option<&str> = None;
-    // The indent of the entry that is under way, and whether its nested entries have begun.
-    let mut current: Option<(usize, bool)> = None;
-    let mut after_break = true;
-    for (index, line) in source.lines().enumerate().skip(front_matter(source)) {
-        let content = line.trim();
-        let indent: usize = line.chars().take_while(|c| c.is_whitespace()).map(|c| if c == '\t' { 4 } else { 1 }).sum();
-        let is_inside = current.is_some_and(|(outer, _)| indent >= outer + 2);
-        let follows_break = std::mem::replace(&mut after_break, true);
-        if let Some(opening) = fence {
-            fence = fence.filter(|_| !content.starts_with(opening) || fence_of(content) != Some(content));
-        } else if content.is_empty() || (current.is_none() && follows_break && indent >= 4) {
-            continue;
-        } else if fence_of(content).is_some() || is_rule(content) || is_heading(content) {
-            fence = fence_of(content);
-            current = current.filter(|_| is_inside);
-        } else {
-            after_break = false;
-            match (after_marker(content), &mut current, entries.last_mut()) {
-                (Some(_), Some((_, nested)), _) if is_inside => *nested = true,
-                (Some(words), ..) => {
-                    let ticked =
-                        TICKS.iter().find_map(|tick| words.strip_prefix(tick)).filter(|rest| !rest.starts_with('('));
-                    let words =
-                        ticked.or_else(|| BOXES.iter().find_map(|empty| words.strip_prefix(empty))).unwrap_or(words);
-                    entries.push(Entry { line: index + 1, ticked: ticked.is_some(), words: words.trim().into() });
-                    current = Some((indent, false));
-                }
-                (None, Some((_, nested)), Some(entry)) if is_inside || !follows_break => {
-                    if !*nested {
-                        entry.words.extend(["\n", content]);
-                    }
-                }
-                _ => current = None,
-            }
-        }
-    }
-    entries.retain(|entry| !entry.words.is_empty());
-    entries
-}
-
-/// How many lines a block of YAML at the top takes.
-fn front_matter(source: &str) -> usize {
-    let mut lines = source.lines().map(str::trim_end);
-    let is_key = |line: &str| line.split_once(':').is_some_and(|(key, _)| !key.contains(' '));
-    let opens = lines.next() == Some("---") && lines.next().is_some_and(is_key);
-    lines.position(|line| line == "---" || !opens).filter(|_| opens).map_or(0, |index| index + 3)
-}
-
-fn fence_of(content: &str) -> Option<&str> {
-    let mark = content.chars().next().filter(|mark| matches!(mark, '`' | '~'))?;
-    let rest = content.trim_start_matches(mark);
-    Some(&content[..content.len() - rest.len()]).filter(|fence| fence.len() >= 3 && !rest.contains(mark))
-}
-
-fn is_rule(content: &str) -> bool {
-    ['-', '*', '_', '=']
-        .iter()
-        .any(|mark| content.chars().all(|c| c == *mark || c == ' ') && content.matches(*mark).count() >= 3)
-}
-
-fn is_heading(content: &str) -> bool {
-    content.starts_with('#') && content.trim_start_matches('#').chars().next().is_none_or(char::is_whitespace)
-}
-
-/// The rest of a line that begins with a bullet, a number or a bare checkbox.
-fn after_marker(content: &str) -> Option<&str> {
-    if TICKS.iter().chain(&BOXES).any(|mark| content.strip_prefix(mark).is_some_and(|rest| rest.starts_with(' '))) {
-        return Some(content);
-    }
-    let number = content.strip_prefix('(').unwrap_or(content);
-    let after_number = number.trim_start_matches(|c: char| c.is_ascii_digit());
-    let rest = match number.len() - after_number.len() {
-        0 => content.strip_prefix(BULLETS)?,
-        1..=9 => after_number.strip_prefix(['.', ')'])?,
-        _ => return None,
-    };
-    let is_set_off = rest.chars().next().is_none_or(|next| next.is_whitespace() || content.starts_with('•'));
-    (is_set_off || TICKS.iter().chain(&BOXES).any(|mark| rest.starts_with(mark))).then(|| rest.trim_start())
+/// The entry's words and its nested entries that begin with a tag. A code span counts only if it
+/// holds a whole tag: one that holds the bare word is talking about it.
+fn where_tags_stand(entry: &list::Entry) -> String {
+    let is_tag = |words: &&str| ["BLOCKED:", "WAITING until "].iter().any(|tag| words.starts_with(tag));
+    let own = entry.words.split('`').enumerate().filter(|(index, piece)| index % 2 == 0 || is_tag(piece));
+    let nested = entry.nested.iter().map(|words| words.replace(['*', '`'], "")).filter(|words| is_tag(&words.as_str()));
+    own.map(|(_, piece)| piece.to_owned()).chain(nested).collect::<Vec<_>>().join("\n|")
 }
 
 /// What follows a tag. In capitals it may stand anywhere; in other letters it has to look like
@@ -229,11 +126,11 @@ fn parse_time(words: &str, written: DateTime<Utc>, zone: &impl TimeZone) -> Opti
     let word = suffix.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
     let is_utc = ["Z", "UTC", "GMT"].contains(&word);
     let numbers = if is_utc { &suffix[word.len()..] } else { suffix };
-    let offset = numbers.parse().ok().or(is_utc.then(|| chrono::Offset::fix(&Utc)));
+    let offset = parse_offset(numbers).or(FixedOffset::east_opt(0).filter(|_| is_utc));
     let on = |day: NaiveDate| {
         let local = day.and_time(time.map_or(NaiveTime::MIN, |(time, _)| time));
         match offset {
-            Some::<chrono::FixedOffset>(offset) => offset.from_local_datetime(&local).single().map(|at| at.to_utc()),
+            Some(offset) => offset.from_local_datetime(&local).single().map(|at| at.to_utc()),
             // An hour that summer time skips is read as the next.
             None => [local, local.checked_add_signed(TimeDelta::hours(1))?]
                 .iter()
@@ -246,5 +143,103 @@ fn parse_time(words: &str, written: DateTime<Utc>, zone: &impl TimeZone) -> Opti
             let days = (-1..=1).map(|days| written.date_naive() + TimeDelta::days(days));
             days.filter_map(on).min_by_key(|at| (*at - written).abs())
         }),
+    }
+}
+
+/// `+02:00`, `-0700` or `+1`.
+fn parse_offset(words: &str) -> Option<FixedOffset> {
+    let mut sign_and_digits = words.split(|c: char| !c.is_ascii_digit() && !matches!(c, '+' | '-' | ':'));
+    let offset = sign_and_digits.next().filter(|offset| offset.starts_with(['+', '-']))?.trim_end_matches(':');
+    offset.parse().ok().or_else(|| FixedOffset::east_opt(i32::from(offset.parse::<i8>().ok()?) * 3600))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::State::{Blocked, Done, Open, Waiting};
+    use super::*;
+
+    fn parse(source: &str) -> Queue {
+        let noon = "2031-05-04T12:00:00+02:00".parse().unwrap();
+        Queue::parse(source, noon, noon, &chrono_tz::Europe::Berlin)
+    }
+
+    #[test]
+    fn only_top_level_entries_are_items() {
+        for (source, expected) in [
+            ("Next:\n7. a\n8) b\n(9) c\n\nSome prose.\n\n## Later\n* d\n+ e\n• f\n–\tg", &["a", "b", "c", "d", "e", "f", "g"][..]),
+            ("- a\n  goes on\nand on\n  - nested\n    more\n\t- tabbed\n- b\n\n  second paragraph", &["a goes on and on", "b second paragraph"]),
+            ("1. a\n  - nested by two\n\n    1. deeper\n2. b", &["a", "b"]),
+            ("  - a\n  - b\n - c", &["a", "b", "c"]),
+            ("Todo:\n    - a\n    - b", &["a", "b"]),
+            ("- [ ] a\n-[ ] b\n[ ] c\n☐ d\n- [x](link) e", &["a", "b", "c", "d", "[x](link) e"]),
+            ("-\n  a\n- \n- [ ]\n- <!-- b -->", &["a"]),
+            ("```\n- no\n~~~\n- no\n```\n- a\n  ````sh\n- no\n```\n  ````\n- b", &["a", "b"]),
+            ("# Queue\n\n    - code\n    - code\n\n> - quoted\n\n---\n* * *\n**bold**\n-5 degrees\n1.5 hours", &[]),
+            ("<!--\n- no\n\n- no\n-->\n- a <!-- BLOCKED -->\n- b `<!--`\n- c `-->`", &["a", "b `<!--`", "c `-->`"]),
+            ("<!-- never closed\n- a", &["a"]),
+            ("---\ntags:\n- no\n---\n- a", &["a"]),
+            ("---\n- a\n---\n- b", &["a", "b"]),
+        ] {
+            let queue = parse(source);
+            let texts: Vec<&str> = queue.items.iter().map(|item| item.text.as_str()).collect();
+            assert_eq!((texts.as_slice(), queue.open), (expected, expected.len()), "{source}");
+        }
+    }
+
+    #[test]
+    fn an_item_is_open_unless_it_is_ticked_struck_or_tagged() {
+        for (item, expected) in [
+            ("[x] a", Done),
+            ("[X] a BLOCKED", Done),
+            ("✅ a", Done),
+            ("[ ] **~~a~~** (done on Monday)", Done),
+            ("use ~~Python~~ Rust", Open),
+            ("~~Python~~ Rust port of the parser", Open),
+            ("a\n  - [x] only a part", Open),
+            ("BLOCKED: a key", Blocked),
+            ("Deploy **BLOCKED** on a key", Blocked),
+            ("Deploy `BLOCKED: a key`", Blocked),
+            ("Deploy\n  BLOCKED: a key", Blocked),
+            ("Deploy\n  - BLOCKED: a key", Blocked),
+            ("Deploy\n  - the proxy, BLOCKED: a key\n  - the site", Open),
+            ("Deploy (blocked on a key)", Blocked),
+            ("Blocked: a key", Blocked),
+            ("List blocked users", Open),
+            ("Handle the BLOCKED state, and `BLOCKED`, UNBLOCKED and IS_BLOCKED", Open),
+            ("Deploy, no longer BLOCKED", Open),
+            ("Fix the waiting room", Open),
+            ("Train, WAITING until 2031-05-04 12:01", Waiting),
+            ("Train `WAITING until 2031-05-04 12:01`", Waiting),
+            ("Train, WAITING until 2031-05-04 12:00", Open),
+            ("Train, WAITING until 9:00", Open),
+        ] {
+            let queue = parse(&format!("- {item}"));
+            assert_eq!((queue.items[0].state, queue.error), (expected, None), "{item}");
+        }
+    }
+
+    #[test]
+    fn times_are_local_unless_they_name_a_zone() {
+        for (time, expected) in [
+            ("2031-05-04 14:30", "2031-05-04T12:30:00Z"),
+            ("<2031-05-04T14:30:15Z>", "2031-05-04T14:30:15Z"),
+            ("2031-05-04 14:30 UTC, then check", "2031-05-04T14:30:00Z"),
+            ("2031-05-04T14:30-07:00 (the job)", "2031-05-04T21:30:00Z"),
+            ("2031-05-04 14:30 UTC+1", "2031-05-04T13:30:00Z"),
+            ("2031-05-04 14:30 - 10 epochs", "2031-05-04T12:30:00Z"),
+            ("2031/05/04 at 2:30 pm", "2031-05-04T12:30:00Z"),
+            ("2031-05-05: a day", "2031-05-04T22:00:00Z"),
+            ("14:30", "2031-05-04T12:30:00Z"),
+            ("2032-03-28 02:30", "2032-03-28T01:30:00Z"),
+        ] {
+            assert_eq!(parse(&format!("- **WAITING** until {time}")).items[0].until, expected.parse().ok(), "{time}");
+        }
+    }
+
+    #[test]
+    fn a_time_that_cannot_be_read_leaves_the_item_open_and_says_so() {
+        let queue = parse("# Queue\n<!-- two\nlines -->\n- Train, WAITING until 04/05/2031");
+        assert_eq!(queue.open, 1);
+        assert!(queue.error.unwrap().starts_with("queue.md:4: "));
     }
 }

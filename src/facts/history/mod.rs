@@ -2,6 +2,8 @@
 
 mod log;
 mod marks;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

@@ -1,0 +1,178 @@
+//! The cached answer against a plain recount, over random histories in real repositories.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+use crate::git::{self, Git};
+use crate::process::run_limited;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Action {
+    Code,
+    Reword,
+    Rewrap,
+    Delete,
+    Elsewhere,
+    Transcript,
+    OurLog,
+    OurLogAmended,
+    OurSetup,
+    Nothing,
+    MergeKeepingOurs,
+    MergeTakingTheirs,
+    MergeJoining,
+}
+
+/// What to do, how far back the parents are, and the author time.
+type Move = (Action, usize, usize, i64);
+
+#[derive(Clone, Default)]
+struct Model {
+    parents: Vec<usize>,
+    files: BTreeMap<String, String>,
+    message: String,
+    authored: i64,
+    is_work: bool,
+}
+
+fn moves() -> impl Strategy<Value = Vec<Move>> {
+    use Action::*;
+    let actions = [
+        Code, Code, Code, Reword, Rewrap, Rewrap, Delete, Elsewhere, Transcript, OurLog, OurLogAmended, OurSetup,
+        Nothing, MergeKeepingOurs, MergeTakingTheirs, MergeJoining,
+    ];
+    let back = prop_oneof![3 => Just(0_usize), 1 => 0..5_usize];
+    prop::collection::vec((prop::sample::select(actions.to_vec()), back, 0..6_usize, 1..1000_i64), 1..24)
+}
+
+fn build(moves: &[Move], prefix: &str) -> Vec<Model> {
+    let mut commits: Vec<Model> = Vec::new();
+    let intent = format!("{prefix}{INTENT}");
+    for (number, (action, back, other_back, time)) in moves.iter().copied().enumerate() {
+        let first = number.checked_sub(1 + back);
+        let other = number.checked_sub(1 + other_back).filter(|other| first.is_some_and(|first| first != *other));
+        let before = first.map(|first| commits[first].files.clone()).unwrap_or_default();
+        let (mut files, mut message, mut parents) = (before.clone(), format!("Commit {number}"), Vec::from_iter(first));
+        let mut write = |path: &str| files.insert(format!("{prefix}{path}"), format!("version {number}"));
+        match action {
+            Action::Code | Action::OurLogAmended | Action::OurSetup => drop(write("src/code")),
+            Action::Reword => drop(write(INTENT)),
+            Action::Transcript => drop(write("sessions/log")),
+            Action::OurLog => drop((write("sessions/log"), write("data_lake/brief"), write(".scaffold/seen.json"))),
+            Action::Rewrap => drop(files.entry(intent.clone()).and_modify(|words| *words = words.replace(' ', " \r\n"))),
+            Action::Delete => drop(files.remove(&intent)),
+            Action::Elsewhere => drop(files.insert("other/INTENT.md".into(), format!("other {number}"))),
+            Action::Nothing => {}
+            Action::MergeKeepingOurs => parents.extend(other),
+            Action::MergeTakingTheirs => {
+                parents.extend(other);
+                files = other.map_or(files, |other| commits[other].files.clone());
+            }
+            Action::MergeJoining => {
+                parents.extend(other);
+                write(INTENT);
+            }
+        }
+        match action {
+            Action::OurLog | Action::OurLogAmended => message = git::message(&message, git::LOG_COMMIT),
+            Action::OurSetup => message = git::message(&message, git::SETUP_COMMIT),
+            _ => {}
+        }
+        let touched = files.keys().chain(before.keys()).filter(|path| files.get(*path) != before.get(*path));
+        let touches_work = touched.flat_map(|path| path.strip_prefix(prefix)).any(|path| !path.starts_with("sessions/"));
+        let is_work = touches_work && parents.len() < 2 && !matches!(action, Action::OurLog | Action::OurSetup);
+        // Author times are in no order, and no two are equal.
+        commits.push(Model { parents, files, message, authored: time * 100 + number as i64, is_work });
+    }
+    commits
+}
+
+/// Each commit gets the branch `cN`.
+fn import(dir: &Path, commits: &[Model]) {
+    let mut script = String::new();
+    for (number, Model { parents, files, message, authored, .. }) in commits.iter().enumerate() {
+        let person = "Test <test@example.com>";
+        writeln!(script, "commit refs/heads/c{number}\nmark :{}\nauthor {person} {authored} +0000", number + 1).unwrap();
+        writeln!(script, "committer {person} {} +0000\ndata {}\n{message}", 1000 + number, message.len()).unwrap();
+        for (word, parent) in ["from", "merge"].iter().zip(parents) {
+            writeln!(script, "{word} :{}", parent + 1).unwrap();
+        }
+        script += "deleteall\n";
+        for (path, words) in files {
+            writeln!(script, "M 100644 inline {path}\ndata {}\n{words}", words.len()).unwrap();
+        }
+    }
+    let git = Git::at(dir);
+    git.run(["init", "--quiet", "--template="]).unwrap();
+    let imported = run_limited(&mut git.command(["fast-import", "--quiet"]), script.as_bytes(), Duration::from_secs(150));
+    assert_eq!(imported.unwrap().stderr, "");
+}
+
+fn ancestors(commits: &[Model], of: Option<usize>) -> BTreeSet<usize> {
+    let mut found = BTreeSet::from_iter(of);
+    for number in (0..commits.len()).rev() {
+        if found.contains(&number) {
+            found.extend(&commits[number].parents);
+        }
+    }
+    found
+}
+
+/// The commit that wrote the words that `at` has.
+fn last_change(commits: &[Model], path: &str, at: usize) -> Option<usize> {
+    let words = |number: usize| commits[number].files.get(path).map(|words| words.split_whitespace().collect::<String>());
+    let parents = commits[at].parents.iter().copied();
+    let versions: BTreeSet<String> = parents.clone().filter_map(words).collect();
+    match parents.clone().find(|parent| words(*parent) == words(at)) {
+        Some(parent) => last_change(commits, path, parent),
+        None if versions.len() > 1 => {
+            parents.filter_map(|parent| last_change(commits, path, parent)).max_by_key(|change| commits[*change].authored)
+        }
+        None => (words(at).is_some() || !versions.is_empty()).then_some(at),
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 48, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn the_cached_answer_is_that_of_a_plain_recount(
+        moves in moves(),
+        jumps in prop::collection::vec(any::<prop::sample::Index>(), 6),
+        prefix in prop::sample::select(vec!["", "apps/atlas/"]),
+    ) {
+        let folder = tempfile::tempdir().unwrap();
+        let commits = build(&moves, prefix);
+        import(folder.path(), &commits);
+        std::fs::create_dir_all(folder.path().join(prefix)).unwrap();
+        let repository = Repository::find(&folder.path().join(prefix)).unwrap();
+
+        // HEAD jumps about, as in resets and rebases, and then follows the history as it grew.
+        let heads = jumps.iter().map(|jump| jump.index(commits.len())).chain(0..commits.len());
+        for head in heads {
+            std::fs::write(repository.own_dir.join("HEAD"), format!("ref: refs/heads/c{head}\n")).unwrap();
+            let history = History::read(&repository, &[Document::Intent], &folder.path().join("cache.json")).unwrap();
+
+            let change = last_change(&commits, &format!("{prefix}{INTENT}"), head);
+            let (all, earlier) = (ancestors(&commits, Some(head)), ancestors(&commits, change));
+            let since = all.difference(&earlier).filter(|number| commits[**number].is_work).count() as u64;
+            let mark = history.marks[&Document::Intent];
+            let authored = if let Mark::Changed { authored, .. } = mark { Some(authored) } else { None };
+            prop_assert_eq!((authored, mark.commits()), (change.map(|change| commits[change].authored), Some(since)));
+            prop_assert_eq!(history.any_work, all.iter().any(|number| commits[*number].is_work));
+        }
+
+        let walked = walk(&folder.path().join(prefix)).unwrap().map(Result::unwrap).filter(|commit| commit.is_work);
+        let work = ancestors(&commits, Some(commits.len() - 1)).into_iter().filter(|number| commits[*number].is_work);
+        prop_assert_eq!(
+            walked.map(|commit| commit.subject).collect::<Vec<_>>(),
+            work.rev().map(|number| format!("Commit {number}")).collect::<Vec<_>>()
+        );
+    }
+}

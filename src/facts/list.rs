@@ -1,0 +1,126 @@
+//! Lists as people and agents write them.
+//!
+//! They are read by line, because CommonMark takes "7. Item" after prose, or "• Item", for prose.
+
+use crate::text;
+
+/// An entry's text is cut to this many characters.
+pub const WIDTH: usize = 500;
+const BULLETS: [char; 12] = ['-', '*', '+', '•', '◦', '▪', '‣', '●', '○', '·', '–', '—'];
+const TICKS: [&str; 7] = ["[x]", "[X]", "[✓]", "[✔]", "☑", "☒", "✅"];
+const REMARKS: [&str; 4] = ["done", "finished", "fixed", "dropped"];
+const BOXES: [&str; 3] = ["[ ]", "[]", "☐"];
+
+/// A top-level list entry.
+pub struct Entry {
+    pub line: usize,
+    ticked: bool,
+    pub words: String,
+    /// The first line of each entry inside it.
+    pub nested: Vec<String>,
+}
+
+impl Entry {
+    pub fn text(&self) -> String {
+        text::one_line(&self.words, WIDTH)
+    }
+
+    pub fn is_done(&self) -> bool {
+        let words = self.words.trim_start_matches(['*', '_', ' ']);
+        let after_strike = [("~~", "~~"), ("<del>", "</del>"), ("<s>", "</s>")]
+            .iter()
+            .find_map(|(opening, closing)| Some(words.strip_prefix(opening)?.split_once(closing)?.1));
+        // A remark may follow. Words that run on from a single struck one are a correction.
+        let is_remark = |rest: &str| {
+            let rest = rest.trim_start_matches(['*', '_', ' ']).to_lowercase();
+            !rest.starts_with(char::is_alphanumeric) || REMARKS.iter().any(|remark| rest.starts_with(remark))
+        };
+        let is_phrase = || words.split("~~").nth(1).is_none_or(|struck| struck.trim().contains(' '));
+        self.ticked || after_strike.is_some_and(|rest| is_remark(rest) || is_phrase())
+    }
+}
+
+/// `source` has lost its comments.
+pub fn entries(source: &str) -> Vec<Entry> {
+    let mut entries: Vec<Entry> = Vec::new();
+    let mut fence: Option<&str> = None;
+    // The indent of the entry that is under way.
+    let mut current: Option<usize> = None;
+    let mut after_break = true;
+    for (index, line) in source.lines().enumerate().skip(front_matter(source)) {
+        let content = line.trim();
+        let indent: usize = line.chars().take_while(|c| c.is_whitespace()).map(|c| if c == '\t' { 4 } else { 1 }).sum();
+        let is_inside = current.is_some_and(|outer| indent >= outer + 2);
+        let follows_break = std::mem::replace(&mut after_break, true);
+        if let Some(opening) = fence {
+            fence = fence.filter(|_| !content.starts_with(opening) || fence_of(content) != Some(content));
+        } else if content.is_empty() || (current.is_none() && follows_break && indent >= 4) {
+            continue;
+        } else if fence_of(content).is_some() || is_rule(content) || is_heading(content) {
+            fence = fence_of(content);
+            current = current.filter(|_| is_inside);
+        } else {
+            after_break = false;
+            match (after_marker(content), current.and(entries.last_mut())) {
+                (Some(words), Some(entry)) if is_inside => entry.nested.push(words.into()),
+                (Some(words), _) => {
+                    let ticked =
+                        TICKS.iter().find_map(|tick| words.strip_prefix(tick)).filter(|rest| !rest.starts_with('('));
+                    let words =
+                        ticked.or_else(|| BOXES.iter().find_map(|empty| words.strip_prefix(empty))).unwrap_or(words);
+                    entries.push(Entry { line: index + 1, ticked: ticked.is_some(), words: words.trim().into(), nested: Vec::new() });
+                    current = Some(indent);
+                }
+                (None, Some(entry)) if is_inside || !follows_break => {
+                    if entry.nested.is_empty() {
+                        entry.words.extend(["\n", content]);
+                    }
+                }
+                _ => current = None,
+            }
+        }
+    }
+    entries.retain(|entry| !entry.words.is_empty());
+    entries
+}
+
+/// How many lines a block of YAML at the top takes.
+fn front_matter(source: &str) -> usize {
+    let mut lines = source.lines().map(str::trim_end);
+    let is_key = |line: &str| line.split_once(':').is_some_and(|(key, _)| !key.contains(' '));
+    let opens = lines.next() == Some("---") && lines.next().is_some_and(is_key);
+    lines.position(|line| line == "---" || !opens).filter(|_| opens).map_or(0, |index| index + 3)
+}
+
+fn fence_of(content: &str) -> Option<&str> {
+    let mark = content.chars().next().filter(|mark| matches!(mark, '`' | '~'))?;
+    let rest = content.trim_start_matches(mark);
+    Some(&content[..content.len() - rest.len()]).filter(|fence| fence.len() >= 3 && !rest.contains(mark))
+}
+
+fn is_rule(content: &str) -> bool {
+    ['-', '*', '_', '=']
+        .iter()
+        .any(|mark| content.chars().all(|c| c == *mark || c == ' ') && content.matches(*mark).count() >= 3)
+}
+
+fn is_heading(content: &str) -> bool {
+    content.starts_with('#') && content.trim_start_matches('#').chars().next().is_none_or(char::is_whitespace)
+}
+
+/// The rest of a line that begins with a bullet, a number or a bare checkbox.
+fn after_marker(content: &str) -> Option<&str> {
+    if TICKS.iter().chain(&BOXES).any(|mark| content.strip_prefix(mark).is_some_and(|rest| rest.starts_with(' '))) {
+        return Some(content);
+    }
+    let number = content.strip_prefix('(').unwrap_or(content);
+    let after_number = number.trim_start_matches(|c: char| c.is_ascii_digit());
+    let rest = match number.len() - after_number.len() {
+        0 => content.strip_prefix(BULLETS)?,
+        1..=9 => after_number.strip_prefix(['.', ')'])?,
+        _ => return None,
+    };
+    let is_set_off = rest.chars().next().is_none_or(|next| next.is_whitespace() || content.starts_with('•'));
+    (is_set_off || TICKS.iter().chain(&BOXES).any(|mark| rest.starts_with(mark))).then(|| rest.trim_start())
+}
+
