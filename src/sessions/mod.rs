@@ -1,9 +1,24 @@
-//! The session log.
+//! The session log: transcript → [`spool`] → [`parts`] → [`commit`].
+//!
+//! A line leaves the spool only once git holds it. After anything unusual (a crash, lost state, a
+//! replaced transcript, a reset) lines are spooled again, in a batch marked as one that may repeat,
+//! and the publisher leaves out those that [`history`] already has. So no fault needs a cure of its own.
 
 mod archive;
 mod assignments;
+mod commit;
+mod history;
+mod ledger;
+mod markdown;
 mod names;
+mod parts;
+mod publish;
+mod push;
 mod redact;
+mod repo;
+mod spool;
 
 pub use archive::{Transcript, transcripts};
+pub use publish::{Also, publish, publish_in_background, wait_for_publisher};
 pub use redact::{holds_secret, redact};
+pub use spool::{collect, unpublished_bytes, watch};

@@ -29,6 +29,10 @@ impl PartName {
         Some(Self { folder: folder.into(), session: session.into(), agent: agent.map(Into::into), number })
     }
 
+    pub fn stream(&self) -> String {
+        stream(&self.session, self.agent.as_deref())
+    }
+
     pub fn file(&self, extension: &str) -> String {
         let agent = self.agent.as_ref().map_or(String::new(), |agent| format!("{agent}."));
         format!("{agent}{:03}.{extension}", self.number)
@@ -42,4 +46,19 @@ pub fn folder(session: &str, started: DateTime<Utc>) -> String {
 /// The Markdown beside a part.
 pub fn twin(jsonl: &str) -> String {
     format!("{}md", jsonl.trim_end_matches("jsonl"))
+}
+
+/// Names a transcript in our state: `<session>` or `<session>.<agent>`.
+pub fn stream(session: &str, agent: Option<&str>) -> String {
+    agent.map_or(session.into(), |agent| format!("{session}.{agent}"))
+}
+
+/// The session and the agent of a [`stream`].
+pub fn split(stream: &str) -> (&str, Option<&str>) {
+    stream.split_once('.').map_or((stream, None), |(session, agent)| (session, Some(agent)))
+}
+
+/// As much of an id as a person needs.
+pub fn short(id: &str) -> String {
+    id.trim_start_matches("agent-").chars().take(8).collect()
 }

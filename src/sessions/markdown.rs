@@ -1,0 +1,235 @@
+//! A part as a page for people. Transcript text stands only inside a quote, a fence or a code span.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use chrono::{DateTime, Local, NaiveDate};
+use pulldown_cmark::{Event, Options, Parser, Tag};
+
+use super::names::{self, PartName};
+use crate::claude::payload::Step;
+use crate::claude::transcript::{self, Entry, Line, Reader, ToolCall, ToolResult};
+use crate::text;
+
+const TICK: &str = "[scaffold tick]";
+/// Output is cut to this many lines of this width. The JSONL has it all.
+const OUTPUT_LINES: usize = 12;
+const OUTPUT_WIDTH: usize = 200;
+const COMMAND_LINES: usize = 40;
+const PROSE_LIMIT: usize = 20_000;
+
+pub fn render(name: &PartName, jsonl: &[u8], next: Option<&PartName>, root: &Path) -> String {
+    let lines: Vec<Line> = Reader::new(jsonl).collect();
+    let results = lines.iter().flat_map(|line| match &line.entry {
+        Entry::Results(results) => results.as_slice(),
+        _ => &[],
+    });
+    let results = results.map(|result| (result.call.as_str(), result)).collect();
+    let mut page = Page { text: String::new(), results, root, is_subagent: name.agent.is_some(), day: None, at: None };
+    page.title(name, &lines);
+    for line in &lines {
+        page.at = line.at.map(|at| at.with_timezone(&Local)).or(page.at);
+        page.entry(&line.entry);
+    }
+    if let Some(next) = next {
+        page.block(&format!("Continued in [part {}]({}).", next.number, next.file("md")));
+    }
+    page.text
+}
+
+struct Page<'a> {
+    text: String,
+    /// Those not yet shown, by their call's id.
+    results: HashMap<&'a str, &'a ToolResult>,
+    root: &'a Path,
+    is_subagent: bool,
+    /// The last date that the page has named.
+    day: Option<NaiveDate>,
+    at: Option<DateTime<Local>>,
+}
+
+impl Page<'_> {
+    fn block(&mut self, block: &str) {
+        if !self.text.is_empty() {
+            self.text.push('\n');
+        }
+        self.text.extend([block, "\n"]);
+    }
+
+    fn title(&mut self, name: &PartName, lines: &[Line]) {
+        let session = code(&names::short(&name.session));
+        let whose = match &name.agent {
+            Some(agent) => format!("Subagent {} of session {session}", code(&names::short(agent))),
+            None => format!("Session {session}"),
+        };
+        let part = if name.number > 1 { format!(", part {}", name.number) } else { String::new() };
+        self.block(&format!("# {whose}{part}"));
+
+        let start = lines.iter().find_map(|line| line.at).map(|at| at.with_timezone(&Local));
+        self.day = start.map(|start| start.date_naive());
+        let mut facts: Vec<String> = start.iter().map(|at| at.format("%A %-d %B %Y, UTC%:z").to_string()).collect();
+        facts.extend(lines.iter().find_map(|line| match &line.entry {
+            Entry::Reply(reply) if !reply.failed && !reply.model.is_empty() => Some(code(&reply.model)),
+            _ => None,
+        }));
+        if name.number > 1 {
+            let before = PartName { number: name.number - 1, ..name.clone() };
+            facts.push(format!("[part {}]({})", before.number, before.file("md")));
+        }
+        facts.push(format!("[full record]({})", name.file("jsonl")));
+        self.block(&facts.join(" · "));
+    }
+
+    /// The time and a space, with the date if that has changed.
+    fn time(&mut self) -> String {
+        let Some(at) = self.at else { return String::new() };
+        let same_day = self.day.replace(at.date_naive()) == Some(at.date_naive());
+        at.format(if same_day { "%H:%M " } else { "%a %-d %b, %H:%M " }).to_string()
+    }
+
+    fn heading(&mut self, what: &str) {
+        let time = self.time();
+        self.block(&format!("## {time}{what}"));
+    }
+
+    fn label(&mut self, who: &str, rest: &str) {
+        let time = self.time();
+        self.block(format!("{time}**{who}** {rest}").trim_end());
+    }
+
+    fn entry(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Prompt(prompt) if prompt.trim() == TICK => self.heading("Tick"),
+            Entry::Prompt(prompt) => {
+                self.heading(if self.is_subagent { "Task" } else { "User" });
+                self.block(&prose(prompt));
+            }
+            Entry::Notice(notice) => {
+                if let Some(gist) = transcript::gist(notice).filter(|gist| !gist.trim().is_empty()) {
+                    self.label("Notice", "");
+                    self.block(&fence("text", &excerpt(gist, OUTPUT_LINES)));
+                }
+            }
+            Entry::Context { text, .. } => {
+                self.label("Cues", "");
+                self.block(&fence("text", text));
+            }
+            Entry::Reply(reply) => {
+                if !reply.text.trim().is_empty() {
+                    self.label(if reply.failed { "API error" } else { "Agent" }, "");
+                    self.block(&prose(&reply.text));
+                }
+                reply.calls.iter().for_each(|call| self.call(call));
+            }
+            // Left over if its call is in the part before.
+            Entry::Results(results) => {
+                for result in results {
+                    if self.results.remove(result.call.as_str()).is_some() {
+                        self.label("Result", if result.failed { "✗ **failed**" } else { "" });
+                        self.block(&fence("text", &excerpt(&result.text, OUTPUT_LINES)));
+                    }
+                }
+            }
+            Entry::Compacted { tokens_before, tokens_after, .. } => {
+                let from = tokens_before.map_or(String::new(), |tokens| format!(" from {tokens} tokens"));
+                let to = tokens_before.and(*tokens_after).map_or(String::new(), |tokens| format!(" to {tokens}"));
+                self.heading(&format!("Compacted{from}{to}"));
+            }
+            Entry::Summary(summary) => {
+                self.block(&format!("<details><summary>Summary</summary>\n\n{}\n\n</details>", prose(summary)));
+            }
+            Entry::Cost { total_usd } => self.block(&format!("*Session cost so far: {total_usd:.2} USD.*")),
+            Entry::Omitted(reason) => self.block(&format!("*A line was left out:* {}", code(reason))),
+            Entry::CronFired | Entry::Other => {}
+        }
+    }
+
+    fn call(&mut self, call: &ToolCall) {
+        let (step, result) = (Step::new(&call.tool, &call.input), self.results.remove(call.id.as_str()));
+        let failed = result.is_some_and(|result| result.failed);
+        let verdict = match result {
+            Some(_) if failed => "✗ **failed**",
+            Some(_) => "✓",
+            None => "*no result*",
+        };
+        let output = result.map_or(String::new(), |result| excerpt(&result.text, OUTPUT_LINES));
+        // `mcp__server__tool` keeps its underscores as text.
+        let tool = text::one_line(&call.tool, 80).replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
+        let tool = if tool.is_empty() { "Tool".into() } else { tool.replace('_', "\\_") };
+        if let Some(command) = &step.command {
+            self.label(&tool, verdict);
+            self.block(&fence("console", &format!("$ {}\n{output}", excerpt(command, COMMAND_LINES))));
+            return;
+        }
+        let inside = step.file.as_ref().and_then(|file| file.strip_prefix(self.root).ok());
+        let subject = inside.map_or(step.subject.clone(), |file| file.display().to_string());
+        let subject = if subject.trim().is_empty() { String::new() } else { code(&subject) + " " };
+        self.label(&tool, &format!("{subject}{verdict}"));
+        if failed {
+            self.block(&fence("text", &output));
+        }
+    }
+}
+
+/// With no colour codes, control characters or blank ends.
+fn clean(raw: &str) -> String {
+    let mut pieces = raw.split("\u{1b}[");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    let uncoloured = pieces.fold(first, |all, piece| {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
+        all + rest.strip_prefix(['m', 'K']).unwrap_or(piece)
+    });
+    text::plain(uncoloured.replace("\r\n", "\n").replace('\r', "\n").trim_start_matches('\n').trim_end())
+}
+
+/// The start and the end, which is where a command says how it went.
+fn excerpt(raw: &str, most: usize) -> String {
+    let count = raw.lines().count();
+    let shown = |line| text::clip(line, OUTPUT_WIDTH);
+    let lines: Vec<String> = if count <= most + 1 {
+        raw.lines().map(shown).collect()
+    } else {
+        let (start, end) = (raw.lines().take(most / 2), raw.lines().skip(count - most / 2));
+        start.map(shown).chain([format!("… {} more lines …", count - most)]).chain(end.map(shown)).collect()
+    };
+    lines.join("\n")
+}
+
+/// More backticks than `inside` has in a row.
+fn backticks(inside: &str, at_least: usize) -> String {
+    "`".repeat(inside.split(|c| c != '`').map(|run| run.len() + 1).fold(at_least, usize::max))
+}
+
+fn code(raw: &str) -> String {
+    let line = text::one_line(raw, OUTPUT_WIDTH);
+    let (ticks, pad) = (backticks(&line, 1), if line.contains('`') || line.is_empty() { " " } else { "" });
+    format!("{ticks}{pad}{line}{pad}{ticks}")
+}
+
+fn fence(language: &str, raw: &str) -> String {
+    let inside = clean(raw);
+    let ticks = backticks(&inside, 3);
+    format!("{ticks}{language}\n{inside}\n{ticks}")
+}
+
+/// Markdown, shown as such inside a quote. Text that could act on the rest of the page, or load
+/// something when it is opened, is shown as source.
+fn prose(raw: &str) -> String {
+    let inside = clean(&text::clip(raw, PROSE_LIMIT));
+    let quoted: Vec<String> = inside.split('\n').map(|line| format!("> {line}").trim_end().into()).collect();
+    let quoted = quoted.join("\n");
+    let acts = |event: Event| match event {
+        Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }) => true,
+        Event::Start(Tag::Link { dest_url, .. }) => {
+            dest_url.contains(':') && !["https://", "http://"].iter().any(|scheme| dest_url.starts_with(scheme))
+        }
+        _ => false,
+    };
+    // Tables split code spans, and not every viewer has tables.
+    let is_inert = |options| !Parser::new_ext(&quoted, options).any(acts);
+    let may_act = inside.contains(['<', '[']);
+    if inside.contains("]:") || (may_act && ![Options::empty(), Options::ENABLE_TABLES].into_iter().all(is_inert)) {
+        return fence("text", &inside);
+    }
+    quoted
+}

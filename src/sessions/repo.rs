@@ -1,0 +1,139 @@
+//! The repository, as the publisher needs to see it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::io::{Seek, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, bail};
+
+use crate::git::{self, Git};
+use crate::project::{LOCAL, Project, SESSIONS};
+
+/// What git leaves in its folder while an operation is under way.
+const UNDER_WAY: [(&str, &str); 7] = [
+    ("rebase-merge", "a rebase"),
+    ("rebase-apply", "a rebase"),
+    ("MERGE_HEAD", "a merge"),
+    ("CHERRY_PICK_HEAD", "a cherry-pick"),
+    ("REVERT_HEAD", "a revert"),
+    ("sequencer", "a cherry-pick or revert"),
+    ("BISECT_LOG", "a bisect"),
+];
+
+pub struct Repo {
+    /// In the project's folder, which paths are relative to unless they are called full.
+    pub git: Git,
+    pub root: PathBuf,
+    pub top: PathBuf,
+    /// From the top of the work tree to the project.
+    pub prefix: PathBuf,
+    pub git_dir: PathBuf,
+    pub hooks: PathBuf,
+    common_dir: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Head {
+    /// As `refs/heads/…`.
+    pub branch: String,
+    /// `None` before the branch's first commit.
+    pub commit: Option<String>,
+}
+
+/// The blob at each path.
+pub type Tree = BTreeMap<String, String>;
+
+impl Repo {
+    pub fn open(project: &Project) -> Result<Self> {
+        let asked = "rev-parse --show-toplevel --show-prefix --absolute-git-dir --git-common-dir --git-path hooks";
+        let answer = git::output(&mut project.git().command(asked.split(' ')))?;
+        let lines: Vec<_> = answer.split(|byte| *byte == b'\n').map(|line| Path::new(OsStr::from_bytes(line))).collect();
+        let [top, prefix, git_dir, common_dir, hooks, _] = lines[..] else {
+            bail!("the repository's path holds a line break");
+        };
+        Ok(Self {
+            git: project.git(),
+            root: project.root().into(),
+            top: top.into(),
+            prefix: prefix.into(),
+            git_dir: git_dir.into(),
+            hooks: project.path(hooks),
+            common_dir: project.path(common_dir),
+        })
+    }
+
+    /// Where HEAD is if git is quiet, or else why it is not.
+    pub fn quiet(&self) -> Result<Head, String> {
+        if let Some((_, operation)) = UNDER_WAY.iter().find(|(marker, _)| self.git_dir.join(marker).exists()) {
+            return Err(format!("{operation} is under way; finish or abort it"));
+        }
+        let Ok(branch) = self.git.run(["symbolic-ref", "-q", "HEAD"]) else {
+            return Err("HEAD is detached; switch to a branch".into());
+        };
+        let branch_lock = self.common_dir.join(format!("{branch}.lock"));
+        let locks = [self.git_dir.join("index.lock"), self.git_dir.join("HEAD.lock"), branch_lock];
+        if let Some(lock) = locks.iter().find(|lock| lock.exists()) {
+            return Err(format!("{} exists; if no git is running, remove it", lock.display()));
+        }
+        Ok(Head { commit: self.resolve(&branch), branch })
+    }
+
+    pub fn resolve(&self, name: &str) -> Option<String> {
+        self.git.run(["rev-parse", "-q", "--verify", name]).ok()
+    }
+
+    /// The commit, or the empty tree if there is none.
+    pub fn base(&self, head: &Head) -> Result<String> {
+        head.commit.clone().map_or_else(|| self.git.run(["hash-object", "-t", "tree", "/dev/null"]), Ok)
+    }
+
+    /// What `commit` has under `sessions/`.
+    pub fn logs(&self, commit: Option<&str>) -> Result<Tree> {
+        let Some(commit) = commit else { return Ok(Tree::new()) };
+        let listing = self.git.run(["ls-tree", "-r", "-z", commit, "--", SESSIONS])?;
+        let entry = |entry: &str| {
+            let (about, path) = entry.split_once('\t')?;
+            Some((path.into(), about.rsplit(' ').next()?.into()))
+        };
+        Ok(listing.split('\0').filter_map(entry).collect())
+    }
+
+    /// The project's paths at which the index differs from HEAD.
+    pub fn staged(&self, head: &Head) -> Result<BTreeSet<PathBuf>> {
+        let asked = ["diff-index", "--cached", "--name-only", "--relative", "-z", &self.base(head)?, "--"];
+        Ok(paths(&git::output(&mut self.git.command(asked))?).collect())
+    }
+
+    /// Whether the file in the work tree is this blob.
+    pub fn holds(&self, path: &str, blob: &str) -> bool {
+        self.git.run(["hash-object", "--", path]).is_ok_and(|found| found == blob)
+    }
+
+    /// A blob as it would be checked out, which undoes filters such as LFS.
+    pub fn content(&self, path: &str, blob: &str) -> Result<Vec<u8>> {
+        let full = format!("--path={}", self.prefix.join(path).display());
+        git::output(&mut Git::at(&self.top).command(["cat-file", "--filters", &full, blob]))
+    }
+
+    /// Runs git on `input`. In a group of its own, it outlives us, and so never leaves a lock behind.
+    pub fn feed(&self, command: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
+        let mut file = tempfile::tempfile_in(self.root.join(LOCAL))?;
+        file.write_all(input)?;
+        file.rewind()?;
+        git::output(command.process_group(0).stdin(file))
+    }
+}
+
+/// Reads a list as git's `-z` writes it.
+pub fn paths(list: &[u8]) -> impl Iterator<Item = PathBuf> {
+    list.split(|byte| *byte == 0).filter(|path| !path.is_empty()).map(|path| OsStr::from_bytes(path).into())
+}
+
+/// Writes a list as git's `-z` reads it.
+pub fn list<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat()).collect()
+}
