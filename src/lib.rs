@@ -6,11 +6,14 @@ mod cues;
 mod facts;
 mod generate;
 mod git;
+mod hook;
 mod problem;
 mod process;
 mod project;
 mod schedule;
 mod sessions;
+mod supervise;
 mod text;
+mod tick;
 
 pub use cli::main;

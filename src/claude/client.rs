@@ -84,3 +84,26 @@ impl Client {
         command
     }
 }
+
+/// The arguments that give a session our status line.
+pub fn status_line_args() -> [String; 2] {
+    let line =
+        serde_json::json!({"type": "command", "command": "\"$SCAFFOLD_BIN\" hook StatusLine", "refreshInterval": 60});
+    ["--settings".into(), serde_json::json!({"statusLine": line}).to_string()]
+}
+
+/// The user's arguments, less those that choose a session.
+pub fn for_fresh_session(args: &[String]) -> Vec<String> {
+    let mut kept = Vec::new();
+    let mut args = args.iter().peekable();
+    while let Some(arg) = args.next() {
+        match arg.split('=').next() {
+            Some("-c" | "--continue" | "--fork-session") => {}
+            Some("-r" | "--resume" | "--session-id") => {
+                _ = args.next_if(|id| !arg.contains('=') && !id.starts_with('-'))
+            }
+            _ => kept.push(arg.clone()),
+        }
+    }
+    kept
+}

@@ -5,6 +5,8 @@ pub mod context;
 pub mod cost;
 pub mod headless;
 pub mod payload;
+pub mod presence;
 pub mod settings;
+pub mod tasks;
 pub mod transcript;
 pub mod turn;

@@ -56,12 +56,8 @@ pub enum Event {
     PermissionDenied(Step),
     /// Some other dialog waits for the person.
     Dialog(String),
-    /// The prompt box has been waiting for a minute.
-    Idle,
     SubagentStart,
-    SubagentStop {
-        transcript: Option<PathBuf>,
-    },
+    SubagentStop,
     Compacted {
         trigger: String,
     },
@@ -94,7 +90,6 @@ struct Fields {
     session_id: Option<String>,
     agent_id: Option<String>,
     transcript_path: Option<PathBuf>,
-    agent_transcript_path: Option<PathBuf>,
     cwd: Option<PathBuf>,
     source: Option<String>,
     prompt: Option<String>,
@@ -121,12 +116,11 @@ impl Payload {
             "PermissionRequest" => Event::PermissionAsked(step()),
             "PermissionDenied" => Event::PermissionDenied(step()),
             "Notification" => match fields.notification_type.as_deref() {
-                Some("idle_prompt") => Event::Idle,
                 Some("agent_needs_input" | "elicitation_dialog") => Event::Dialog(fields.message.unwrap_or_default()),
                 _ => Event::Other,
             },
             "SubagentStart" => Event::SubagentStart,
-            "SubagentStop" => Event::SubagentStop { transcript: fields.agent_transcript_path },
+            "SubagentStop" => Event::SubagentStop,
             "PostCompact" => Event::Compacted { trigger: fields.trigger.unwrap_or_default() },
             "Stop" => Event::Stop { continued: fields.stop_hook_active == Some(true) },
             "StopFailure" => Event::Failed {
@@ -144,6 +138,27 @@ impl Payload {
             cwd: fields.cwd,
         })
     }
+}
+
+/// Whether the client that runs this hook has a terminal.
+pub fn is_attended() -> bool {
+    std::env::var_os("CLAUDE_CODE_SESSION_ATTENDED").is_none_or(|attended| attended != "0")
+}
+
+/// The root of the project whose client runs this hook.
+pub fn project_dir() -> Option<PathBuf> {
+    std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from)
+}
+
+/// Whether a prompt is the client's word on background work, and not a person's.
+pub fn is_notification(prompt: &str) -> bool {
+    prompt.trim_start().starts_with("<task-notification>")
+}
+
+/// Whether the person sees the notices in a reply to this event.
+pub fn shows_notices(event_name: &str) -> bool {
+    is_attended()
+        && !matches!(event_name, "SessionEnd" | "StopFailure" | "Notification" | "PostCompact" | "SubagentStop")
 }
 
 /// Ids become parts of file names.
@@ -166,6 +181,18 @@ pub struct Reply {
 impl Reply {
     pub fn refusing(reason: impl Into<String>) -> Self {
         Self { refusal: Some(reason.into()), ..Self::default() }
+    }
+
+    /// How many more characters of context arrive whole.
+    pub fn room(&self) -> usize {
+        CONTEXT_LIMIT.saturating_sub(self.context.chars().count() + 1)
+    }
+
+    pub fn add_context(&mut self, lines: &str) {
+        if !self.context.is_empty() && !lines.is_empty() {
+            self.context.push('\n');
+        }
+        self.context.push_str(lines);
     }
 
     /// `None` when there is nothing to say.

@@ -1,8 +1,15 @@
 //! The command line: a file per command, with arguments in and words out.
 
 mod cues;
+mod hook;
 mod new;
 mod out;
+mod preview;
+mod run;
+mod start;
+mod steer;
+mod tell;
+mod when;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -30,10 +37,33 @@ enum Command {
     New(new::Args),
     /// Write and check cues: what the agent is told, and when
     Cues(cues::Args),
+    /// Open Claude Code with the loop's cron armed
+    Start(start::Args),
+    /// Run the loop with no terminal
+    Run(run::Args),
+    /// Show what the next tick would say, and whether it would run
+    Preview(preview::Args),
+    /// Send the agent a message
+    Tell(tell::Args),
+    /// Skip ticks until `resume`
+    Pause(steer::Args),
+    /// Go on after a pause, a back-off or a failed sign-in
+    Resume(steer::Args),
+    /// End the loop, and all that its agent started
+    Stop(steer::Args),
+    /// Answer an event of the client's (called by the client)
+    Hook(hook::Args),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    // Every tool step comes this way, and need not pay for building the parser.
+    if let [command, event] = &std::env::args_os().skip(1).collect::<Vec<_>>()[..]
+        && command == "hook"
+        && !event.as_encoded_bytes().starts_with(b"-")
+    {
+        return hook::run(hook::Args { words: vec![event.clone()] }, None);
+    }
     run(Cli::parse()).unwrap_or_else(|error| {
         out::error(&error);
         ExitCode::from(if problem::is_wrong_usage(&error) { 2 } else { 1 })
@@ -47,6 +77,14 @@ fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         Command::New(args) => new::run(args),
         Command::Cues(args) => cues::run(args),
+        Command::Start(args) => start::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Preview(args) => preview::run(args),
+        Command::Tell(args) => tell::run(args),
+        Command::Pause(args) => steer::pause(args),
+        Command::Resume(args) => steer::resume(args),
+        Command::Stop(args) => steer::stop(args),
+        Command::Hook(args) => Ok(hook::run(args, cli.dir.map(|_| ".".into()))),
     }
 }
 

@@ -12,12 +12,12 @@ use super::pace::Ledger;
 use super::scope::Scope;
 use super::{Action, Moment, Occasion};
 use crate::claude::payload::Step;
+use crate::claude::tasks::TICK;
 use crate::claude::transcript::{Entry, Line};
 use crate::facts::Facts;
 use crate::facts::session::{self, Session};
 use crate::{sessions, text};
 
-const TICK: &str = "[scaffold tick]";
 const SESSION: &str = "imagined";
 
 #[derive(Debug, Serialize)]

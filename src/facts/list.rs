@@ -68,7 +68,12 @@ pub fn entries(source: &str) -> Vec<Entry> {
                         TICKS.iter().find_map(|tick| words.strip_prefix(tick)).filter(|rest| !rest.starts_with('('));
                     let words =
                         ticked.or_else(|| BOXES.iter().find_map(|empty| words.strip_prefix(empty))).unwrap_or(words);
-                    entries.push(Entry { line: index + 1, ticked: ticked.is_some(), words: words.trim().into(), nested: Vec::new() });
+                    entries.push(Entry {
+                        line: index + 1,
+                        ticked: ticked.is_some(),
+                        words: words.trim().into(),
+                        nested: Vec::new(),
+                    });
                     current = Some(indent);
                 }
                 (None, Some(entry)) if is_inside || !follows_break => {
@@ -123,4 +128,3 @@ fn after_marker(content: &str) -> Option<&str> {
     let is_set_off = rest.chars().next().is_none_or(|next| next.is_whitespace() || content.starts_with('•'));
     (is_set_off || TICKS.iter().chain(&BOXES).any(|mark| rest.starts_with(mark))).then(|| rest.trim_start())
 }
-

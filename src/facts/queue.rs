@@ -166,8 +166,14 @@ mod tests {
     #[test]
     fn only_top_level_entries_are_items() {
         for (source, expected) in [
-            ("Next:\n7. a\n8) b\n(9) c\n\nSome prose.\n\n## Later\n* d\n+ e\n• f\n–\tg", &["a", "b", "c", "d", "e", "f", "g"][..]),
-            ("- a\n  goes on\nand on\n  - nested\n    more\n\t- tabbed\n- b\n\n  second paragraph", &["a goes on and on", "b second paragraph"]),
+            (
+                "Next:\n7. a\n8) b\n(9) c\n\nSome prose.\n\n## Later\n* d\n+ e\n• f\n–\tg",
+                &["a", "b", "c", "d", "e", "f", "g"][..],
+            ),
+            (
+                "- a\n  goes on\nand on\n  - nested\n    more\n\t- tabbed\n- b\n\n  second paragraph",
+                &["a goes on and on", "b second paragraph"],
+            ),
             ("1. a\n  - nested by two\n\n    1. deeper\n2. b", &["a", "b"]),
             ("  - a\n  - b\n - c", &["a", "b", "c"]),
             ("Todo:\n    - a\n    - b", &["a", "b"]),

@@ -123,7 +123,8 @@ impl Config {
     }
 
     pub fn remember_as_good(&self, project: &Project) -> Result<()> {
-        state::update(&project.local(LAST_GOOD), |last: &mut Option<Self>| *last = Some(self.clone()))
+        let (path, json) = (project.local(LAST_GOOD), serde_json::to_vec(self)?);
+        if std::fs::read(&path).is_ok_and(|known| known == json) { Ok(()) } else { state::save(&path, self) }
     }
 
     pub fn parse(source: &str) -> Result<Self> {

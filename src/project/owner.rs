@@ -45,6 +45,13 @@ impl Owner {
         state::load(&project.local(RECORD))
     }
 
+    pub fn in_the_way(&self, project: &Project) -> anyhow::Error {
+        problem(
+            format!("the loop of {} is already held by {}", project.name(), self.describe()),
+            "see it with `scaffold status`, or end it with `scaffold stop`",
+        )
+    }
+
     /// "`scaffold run` (pid 412, since Fri 22:05)".
     pub fn describe(&self) -> String {
         let command = match self.mode {
@@ -105,9 +112,8 @@ fn acquire(project: &Project) -> Result<File> {
         }
         std::thread::sleep(Duration::from_millis(15));
     }
-    let holder = Owner::recorded(project).map_or("another process".into(), |owner| owner.describe());
-    Err(problem(
-        format!("the loop of {} is already held by {holder}", project.name()),
-        "see it with `scaffold status`, or end it with `scaffold stop`",
-    ))
+    Err(match Owner::recorded(project) {
+        Some(owner) => owner.in_the_way(project),
+        None => problem("another process is taking this project's loop", "see `scaffold status` in a moment"),
+    })
 }

@@ -73,7 +73,10 @@ impl Draft<'_> {
         if !self.ours.is_empty() {
             let tree = self.scratch.join("tree");
             let mut command = self.git(&add);
-            repo.feed(command.current_dir(&tree).env("GIT_DIR", &repo.git_dir).env("GIT_WORK_TREE", &tree), &full(&self.ours))?;
+            repo.feed(
+                command.current_dir(&tree).env("GIT_DIR", &repo.git_dir).env("GIT_WORK_TREE", &tree),
+                &full(&self.ours),
+            )?;
         }
         if !self.theirs.is_empty() {
             repo.feed(&mut self.git(&add), &full(&self.theirs))?;
@@ -86,7 +89,9 @@ impl Draft<'_> {
         let (mut entries, mut ours, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
         for change in changes.chunks_exact(2) {
             let about = change[0].to_string_lossy();
-            let [_, mode, _, blob, _] = about.split(' ').collect::<Vec<_>>()[..] else { bail!("git printed `{about}`") };
+            let [_, mode, _, blob, _] = about.split(' ').collect::<Vec<_>>()[..] else {
+                bail!("git printed `{about}`")
+            };
             entries.extend([format!("{mode} {blob}\t").as_bytes(), change[1].as_os_str().as_bytes(), b"\0"].concat());
             let path = change[1].strip_prefix(&repo.prefix)?.to_owned();
             if self.ours.contains(&path) { ours.push(path) } else { theirs.push(path) }
@@ -165,7 +170,8 @@ impl Draft<'_> {
 
     /// At the top of the work tree, on our own index.
     fn git(&self, args: &[&str]) -> Command {
-        let mut command = Git::at(&self.repo.top).command(["-c", "core.splitIndex=false", "-c", "core.fsmonitor=false"]);
+        let mut command =
+            Git::at(&self.repo.top).command(["-c", "core.splitIndex=false", "-c", "core.fsmonitor=false"]);
         command.args(args).env("GIT_INDEX_FILE", self.scratch.join("index"));
         command
     }

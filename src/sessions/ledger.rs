@@ -65,7 +65,14 @@ impl Ledger {
     }
 
     /// Puts back into the spool the parts whose commit no branch holds any more.
-    pub fn recover(&mut self, project: &Project, repo: &Repo, head: &Head, logs: &Tree, now: DateTime<Utc>) -> Result<()> {
+    pub fn recover(
+        &mut self,
+        project: &Project,
+        repo: &Repo,
+        head: &Head,
+        logs: &Tree,
+        now: DateTime<Utc>,
+    ) -> Result<()> {
         self.parts.retain(|_, part| now - part.written < KEEP);
         let mut missing = BTreeMap::new();
         for (path, part) in &mut self.parts {
@@ -112,7 +119,11 @@ impl Ledger {
 }
 
 /// Those of `commits`, and of their ancestors, that `keepers` do not reach.
-fn unreachable<'a>(repo: &Repo, commits: impl Iterator<Item = &'a String>, keepers: &[&str]) -> Result<BTreeSet<String>> {
+fn unreachable<'a>(
+    repo: &Repo,
+    commits: impl Iterator<Item = &'a String>,
+    keepers: &[&str],
+) -> Result<BTreeSet<String>> {
     let commits: String = commits.map(|commit| format!("{commit}\n")).collect();
     let mut command = repo.git.command(["rev-list", "--ignore-missing", "--stdin", "--not"]);
     let found = repo.feed(command.args(keepers).arg("--"), commits.as_bytes())?;

@@ -8,10 +8,10 @@ use pulldown_cmark::{Event, Options, Parser, Tag};
 
 use super::names::{self, PartName};
 use crate::claude::payload::Step;
+use crate::claude::tasks::TICK;
 use crate::claude::transcript::{self, Entry, Line, Reader, ToolCall, ToolResult};
 use crate::text;
 
-const TICK: &str = "[scaffold tick]";
 /// Output is cut to this many lines of this width. The JSONL has it all.
 const OUTPUT_LINES: usize = 12;
 const OUTPUT_WIDTH: usize = 200;

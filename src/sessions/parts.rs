@@ -122,7 +122,12 @@ impl Drafter<'_> {
             let (session, agent) = names::split(stream);
             let new_folder = || names::folder(session, first.at.unwrap_or(self.now));
             let folder = siblings.first().map_or_else(new_folder, |sibling| sibling.folder.clone());
-            return Ok(self.after(&PartName { folder, session: session.into(), agent: agent.map(Into::into), number: 0 }));
+            return Ok(self.after(&PartName {
+                folder,
+                session: session.into(),
+                agent: agent.map(Into::into),
+                number: 0,
+            }));
         };
         let path = self.path(last);
         let is_open = self.private || (self.is_open)(&path);

@@ -64,7 +64,12 @@ pub fn wait_for_publisher(project: &Project, limit: Duration) -> bool {
 }
 
 /// Collects, commits and pushes. What fails becomes a trouble; an error means that even that failed.
-pub fn publish(project: &Project, config: &Config, now: DateTime<Utc>, also: impl FnOnce() -> Result<Also>) -> Result<()> {
+pub fn publish(
+    project: &Project,
+    config: &Config,
+    now: DateTime<Utc>,
+    also: impl FnOnce() -> Result<Also>,
+) -> Result<()> {
     let _queued = join_queue(project)?;
     let lock = state::lock(&project.local(TURN_LOCK))?;
     let report = |kind: Kind, outcome: Result<()>| match outcome {
@@ -147,7 +152,11 @@ impl Publisher<'_> {
 
     fn wait(&mut self, cause: String) -> Result<()> {
         let since = *self.ledger.waiting_since.get_or_insert(self.now);
-        if self.now - since > PATIENCE && spool::unpublished_bytes(self.project) > 0 { Err(anyhow!(cause)) } else { Ok(()) }
+        if self.now - since > PATIENCE && spool::unpublished_bytes(self.project) > 0 {
+            Err(anyhow!(cause))
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether all is published.
@@ -165,7 +174,8 @@ impl Publisher<'_> {
             !is_staged && self.ledger.is_untouched(repo, &logs, path)
         };
         let taken = logs.keys().chain(self.ledger.parts.keys()).cloned().collect();
-        let drafter = Drafter { project, repo: Some(repo), drafts: &drafts, private, taken, is_open: &is_open, now: self.now };
+        let drafter =
+            Drafter { project, repo: Some(repo), drafts: &drafts, private, taken, is_open: &is_open, now: self.now };
         let drafted = drafter.draft(&waiting)?;
         fs::create_dir_all(&drafts)?;
         let mut ours: Vec<PathBuf> = drafted.parts.iter().flat_map(|path| [path.into(), twin(path).into()]).collect();

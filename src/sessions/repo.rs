@@ -51,7 +51,8 @@ impl Repo {
     pub fn open(project: &Project) -> Result<Self> {
         let asked = "rev-parse --show-toplevel --show-prefix --absolute-git-dir --git-common-dir --git-path hooks";
         let answer = git::output(&mut project.git().command(asked.split(' ')))?;
-        let lines: Vec<_> = answer.split(|byte| *byte == b'\n').map(|line| Path::new(OsStr::from_bytes(line))).collect();
+        let lines: Vec<_> =
+            answer.split(|byte| *byte == b'\n').map(|line| Path::new(OsStr::from_bytes(line))).collect();
         let [top, prefix, git_dir, common_dir, hooks, _] = lines[..] else {
             bail!("the repository's path holds a line break");
         };

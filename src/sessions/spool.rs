@@ -133,7 +133,14 @@ impl Stream {
         self.batches.iter_mut().for_each(|batch| batch.sealed = true);
     }
 
-    fn read(&mut self, project: &Project, name: &str, path: &Path, redactor: &Redactor, budget: &mut u64) -> Result<()> {
+    fn read(
+        &mut self,
+        project: &Project,
+        name: &str,
+        path: &Path,
+        redactor: &Redactor,
+        budget: &mut u64,
+    ) -> Result<()> {
         ensure!(path.is_file(), "it is not a regular file");
         let mut source = File::open(path)?;
         if self.offset > 0 && fingerprint(&source, self.offset).ok().as_ref() != Some(&self.fingerprint) {

@@ -1,3 +1,7 @@
 //! The integration tests: one binary, with a module per feature.
 
+mod hooks;
+mod notify;
+mod run;
+mod start;
 mod support;

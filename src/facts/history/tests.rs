@@ -44,8 +44,22 @@ struct Model {
 fn moves() -> impl Strategy<Value = Vec<Move>> {
     use Action::*;
     let actions = [
-        Code, Code, Code, Reword, Rewrap, Rewrap, Delete, Elsewhere, Transcript, OurLog, OurLogAmended, OurSetup,
-        Nothing, MergeKeepingOurs, MergeTakingTheirs, MergeJoining,
+        Code,
+        Code,
+        Code,
+        Reword,
+        Rewrap,
+        Rewrap,
+        Delete,
+        Elsewhere,
+        Transcript,
+        OurLog,
+        OurLogAmended,
+        OurSetup,
+        Nothing,
+        MergeKeepingOurs,
+        MergeTakingTheirs,
+        MergeJoining,
     ];
     let back = prop_oneof![3 => Just(0_usize), 1 => 0..5_usize];
     prop::collection::vec((prop::sample::select(actions.to_vec()), back, 0..6_usize, 1..1000_i64), 1..24)
@@ -65,7 +79,9 @@ fn build(moves: &[Move], prefix: &str) -> Vec<Model> {
             Action::Reword => drop(write(INTENT)),
             Action::Transcript => drop(write("sessions/log")),
             Action::OurLog => drop((write("sessions/log"), write("data_lake/brief"), write(".scaffold/seen.json"))),
-            Action::Rewrap => drop(files.entry(intent.clone()).and_modify(|words| *words = words.replace(' ', " \r\n"))),
+            Action::Rewrap => {
+                drop(files.entry(intent.clone()).and_modify(|words| *words = words.replace(' ', " \r\n")))
+            }
             Action::Delete => drop(files.remove(&intent)),
             Action::Elsewhere => drop(files.insert("other/INTENT.md".into(), format!("other {number}"))),
             Action::Nothing => {}
@@ -85,7 +101,8 @@ fn build(moves: &[Move], prefix: &str) -> Vec<Model> {
             _ => {}
         }
         let touched = files.keys().chain(before.keys()).filter(|path| files.get(*path) != before.get(*path));
-        let touches_work = touched.flat_map(|path| path.strip_prefix(prefix)).any(|path| !path.starts_with("sessions/"));
+        let touches_work =
+            touched.flat_map(|path| path.strip_prefix(prefix)).any(|path| !path.starts_with("sessions/"));
         let is_work = touches_work && parents.len() < 2 && !matches!(action, Action::OurLog | Action::OurSetup);
         // Author times are in no order, and no two are equal.
         commits.push(Model { parents, files, message, authored: time * 100 + number as i64, is_work });
@@ -98,7 +115,8 @@ fn import(dir: &Path, commits: &[Model]) {
     let mut script = String::new();
     for (number, Model { parents, files, message, authored, .. }) in commits.iter().enumerate() {
         let person = "Test <test@example.com>";
-        writeln!(script, "commit refs/heads/c{number}\nmark :{}\nauthor {person} {authored} +0000", number + 1).unwrap();
+        writeln!(script, "commit refs/heads/c{number}\nmark :{}\nauthor {person} {authored} +0000", number + 1)
+            .unwrap();
         writeln!(script, "committer {person} {} +0000\ndata {}\n{message}", 1000 + number, message.len()).unwrap();
         for (word, parent) in ["from", "merge"].iter().zip(parents) {
             writeln!(script, "{word} :{}", parent + 1).unwrap();
@@ -110,7 +128,8 @@ fn import(dir: &Path, commits: &[Model]) {
     }
     let git = Git::at(dir);
     git.run(["init", "--quiet", "--template="]).unwrap();
-    let imported = run_limited(&mut git.command(["fast-import", "--quiet"]), script.as_bytes(), Duration::from_secs(150));
+    let imported =
+        run_limited(&mut git.command(["fast-import", "--quiet"]), script.as_bytes(), Duration::from_secs(150));
     assert_eq!(imported.unwrap().stderr, "");
 }
 
@@ -126,14 +145,15 @@ fn ancestors(commits: &[Model], of: Option<usize>) -> BTreeSet<usize> {
 
 /// The commit that wrote the words that `at` has.
 fn last_change(commits: &[Model], path: &str, at: usize) -> Option<usize> {
-    let words = |number: usize| commits[number].files.get(path).map(|words| words.split_whitespace().collect::<String>());
+    let words =
+        |number: usize| commits[number].files.get(path).map(|words| words.split_whitespace().collect::<String>());
     let parents = commits[at].parents.iter().copied();
     let versions: BTreeSet<String> = parents.clone().filter_map(words).collect();
     match parents.clone().find(|parent| words(*parent) == words(at)) {
         Some(parent) => last_change(commits, path, parent),
-        None if versions.len() > 1 => {
-            parents.filter_map(|parent| last_change(commits, path, parent)).max_by_key(|change| commits[*change].authored)
-        }
+        None if versions.len() > 1 => parents
+            .filter_map(|parent| last_change(commits, path, parent))
+            .max_by_key(|change| commits[*change].authored),
         None => (words(at).is_some() || !versions.is_empty()).then_some(at),
     }
 }

@@ -1,5 +1,6 @@
 //! A throwaway machine for each test: its own HOME, a cleared environment and real git.
 
+pub mod looping;
 pub mod model;
 pub mod terminal;
 

@@ -1,0 +1,29 @@
+//! What an interactive session is doing, by the file that the client keeps for each.
+//!
+//! No hook says that a dialog was answered or a turn interrupted. The file is not documented,
+//! so callers must manage without it.
+
+use serde_json::Value;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Presence {
+    Idle,
+    Busy,
+    /// A dialog is on screen.
+    Waiting(String),
+}
+
+pub fn of(session: &str) -> Option<Presence> {
+    let files = super::settings::user_folder()?.join("sessions").read_dir().ok()?.flatten().map(|entry| entry.path());
+    let record = files
+        .filter(|path| path.extension() == Some("json".as_ref()))
+        .filter_map(|path| serde_json::from_slice::<Value>(&std::fs::read(path).ok()?).ok())
+        .filter(|record| record["sessionId"] == session)
+        .max_by_key(|record| record["updatedAt"].as_u64())?;
+    match record["status"].as_str()? {
+        "idle" | "shell" => Some(Presence::Idle),
+        "busy" => Some(Presence::Busy),
+        "waiting" => Some(Presence::Waiting(record["waitingFor"].as_str().unwrap_or("a dialog").into())),
+        _ => None,
+    }
+}

@@ -1,0 +1,57 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::out::{self, say};
+use crate::claude::settings;
+use crate::problem::problem;
+use crate::project::Project;
+use crate::project::owner::Mode;
+use crate::supervise::interactive::Exit;
+use crate::supervise::{self, Supervisor};
+use crate::tick::clock::SystemClock;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Passed on to Claude Code
+    #[arg(last = true, value_name = "ARGS")]
+    client_args: Vec<String>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    launch(&super::current_project()?, &args.client_args)
+}
+
+pub fn launch(project: &Project, client_args: &[String]) -> Result<ExitCode> {
+    let (config, client) = supervise::preflight(project)?;
+    let mut supervisor = Supervisor::begin(project, Mode::Start, &SystemClock)?;
+    supervisor.equip()?;
+    say!("Starting Claude Code. First tick now, then {}.", config.r#loop.schedule.in_words());
+    super::run::print_limits(project, &config);
+    let was_trusted = settings::is_trusted(project.root());
+    if !was_trusted {
+        say!("Claude Code will ask whether you trust this folder. Choose yes: its default answer is to exit.");
+    }
+    match supervisor.interact(&client, client_args)? {
+        Exit::Left { had_session: false, status } => {
+            let (cause, hint) = if !out::is_interactive() {
+                ("it needs a terminal", "use `scaffold run`, which needs none")
+            } else if !settings::is_trusted(project.root()) {
+                (
+                    "the folder was not trusted",
+                    "run `scaffold start` there again, and choose yes when it asks about trust",
+                )
+            } else {
+                ("its own words are above", "`scaffold doctor` checks the set-up")
+            };
+            Err(problem(format!("Claude Code exited before any session began ({status}): {cause}"), hint))
+        }
+        Exit::Left { status, .. } if !status.success() => {
+            Err(problem(format!("Claude Code ended with {status}"), "`scaffold start` begins again where it left off"))
+        }
+        Exit::Left { .. } | Exit::Stopped => {
+            say!("The loop has ended. `scaffold status` shows what happened.");
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! One client event in, one reply out.
+
+pub mod background;
+mod dialogs;
+pub mod messages;
+mod prompt;
+pub mod status_line;
+mod step;
+mod turn_end;
+pub mod wake;
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+
+use crate::claude::payload::{self, CONTEXT_LIMIT, Event, Payload, Reply};
+use crate::cues::{self, Moment, Occasion};
+use crate::facts::{self, Facts};
+use crate::process::LOOP_MARK;
+use crate::project::Project;
+use crate::project::config::Config;
+use crate::project::owner::{Mode, Owner};
+use crate::project::troubles::{self, Kind};
+use crate::tick::clock::Clock;
+use crate::tick::state::{LoopState, Session};
+use crate::{problem, sessions, tick};
+
+pub use prompt::TICK_PATIENCE;
+
+/// How the session that sent an event stands to the loop.
+#[derive(Clone, Debug, PartialEq)]
+enum Role {
+    /// The loop's own.
+    Owned(Mode),
+    /// Another, while this owner holds the loop.
+    Guest(Owner),
+    /// There is no loop.
+    Free,
+    /// Launched by an owner that has died.
+    Orphan(Mode),
+}
+
+impl Role {
+    fn of(project: &Project, payload: &Payload) -> Self {
+        let mark = std::env::var(LOOP_MARK).unwrap_or_default();
+        let Some(owner) = Owner::alive(project) else {
+            return Owner::dead(project)
+                .filter(|dead| dead.token == mark)
+                .map_or(Self::Free, |dead| Self::Orphan(dead.mode));
+        };
+        // A client that the agent itself starts inherits the mark, and is still only a guest.
+        let is_launched = owner.token == mark
+            && match owner.mode {
+                Mode::Start => payload::is_attended(),
+                Mode::Run => LoopState::load(project).session.is_some_and(|session| session.id == payload.session),
+            };
+        if is_launched { Self::Owned(owner.mode) } else { Self::Guest(owner) }
+    }
+}
+
+/// All that handling one event needs.
+struct Hook<'a> {
+    facts: Arc<Facts>,
+    payload: &'a Payload,
+    role: Role,
+    clock: &'a dyn Clock,
+}
+
+/// Never fails: a fault of ours is recorded and shown to the person, and the session goes on.
+pub fn handle(project: &Project, event_name: &str, input: &[u8], clock: &dyn Clock) -> Reply {
+    let attempt = std::panic::AssertUnwindSafe(|| answer(project, event_name, input, clock));
+    let result = std::panic::catch_unwind(attempt).unwrap_or_else(|_| Err(anyhow::anyhow!("a bug in scaffold")));
+    let mut reply = result.unwrap_or_else(|error| Reply {
+        notices: record_fault(project, event_name, &error, clock).into_iter().collect(),
+        ..Reply::default()
+    });
+    if payload::shows_notices(event_name) {
+        let troubles = troubles::take_unshown(project).unwrap_or_default();
+        reply.notices.extend(troubles.iter().map(|(_, what)| format!("scaffold: {}", crate::text::plain(what))));
+    }
+    reply
+}
+
+/// Gives the words back if they could not even be recorded.
+pub fn record_fault(project: &Project, event_name: &str, error: &anyhow::Error, clock: &dyn Clock) -> Option<String> {
+    let what =
+        format!("the {event_name} hook failed: {}. `scaffold doctor` checks the set-up.", problem::describe(error));
+    let what = sessions::redact(&Config::load_or_last_good(project).0, &what);
+    troubles::raise(project, Kind::Hook, &what, clock.now()).err().map(|_| format!("scaffold: {what}"))
+}
+
+fn answer(project: &Project, event_name: &str, input: &[u8], clock: &dyn Clock) -> Result<Reply> {
+    let payload = Payload::parse(event_name, input).context("the client's payload cannot be read")?;
+    let facts = Facts::new(project, &tick::settings(project, clock), clock.now());
+    let hook = Hook { facts, payload: &payload, role: Role::of(project, &payload), clock };
+    match &payload.event {
+        Event::SessionStart { after_compaction } => hook.session_start(*after_compaction),
+        Event::Prompt(text) => hook.prompt(text),
+        Event::BeforeStep(step) => hook.before_step(step),
+        Event::AfterStep(step) => hook.after_step(step),
+        Event::PermissionAsked(step) => hook.permission_asked(step),
+        Event::PermissionDenied(step) => hook.record_declined(step).map(|()| Reply::default()),
+        Event::Dialog(words) => hook.dialog(words),
+        Event::SubagentStart => hook.cued(hook.occasion(Moment::Subagent)),
+        Event::Compacted { trigger } => {
+            let transcript = payload.transcript.as_deref();
+            facts::session::record_compaction(project, &payload.session, trigger, transcript, clock.now())?;
+            Ok(Reply::default())
+        }
+        Event::SubagentStop => hook.spool().map(|()| Reply::default()),
+        Event::Stop { continued } => hook.stop(*continued),
+        Event::Failed { failure, words } => hook.end_turn(Some(&tick::Failed::new(*failure, words))),
+        Event::SessionEnd => hook.save_log().map(|()| Reply::default()),
+        Event::Other => Ok(Reply::default()),
+    }
+}
+
+impl Hook<'_> {
+    fn project(&self) -> &Project {
+        &self.facts.project
+    }
+
+    fn occasion(&self, moment: Moment) -> Occasion<'_> {
+        Occasion {
+            agent: self.payload.agent.as_deref(),
+            transcript: self.payload.transcript.as_deref(),
+            cwd: self.payload.cwd.as_deref(),
+            room: CONTEXT_LIMIT,
+            ..Occasion::new(moment, &self.payload.session)
+        }
+    }
+
+    fn cued(&self, occasion: Occasion) -> Result<Reply> {
+        let mut reply = Reply::default();
+        self.add_cues(&mut reply, occasion)?;
+        Ok(reply)
+    }
+
+    fn add_cues(&self, reply: &mut Reply, occasion: Occasion) -> Result<()> {
+        let delivery = cues::deliver(&self.facts, &Occasion { room: reply.room(), ..occasion })?;
+        reply.add_context(&delivery.text);
+        reply.refusal = delivery.refusal;
+        Ok(())
+    }
+
+    /// Whether ticks and the person's messages are for this session. A subagent gets neither.
+    fn is_addressed(&self) -> bool {
+        self.payload.agent.is_none() && matches!(self.role, Role::Owned(_) | Role::Free)
+    }
+
+    fn watch_transcript(&self) -> Result<()> {
+        let Some(transcript) = &self.payload.transcript else { return Ok(()) };
+        sessions::watch(self.project(), &self.payload.session, transcript)
+    }
+
+    fn session_start(&self, after_compaction: bool) -> Result<Reply> {
+        let project = self.project();
+        self.watch_transcript()?;
+        // The shim's note that it could not find this binary.
+        let _ = std::fs::remove_dir(project.local("told-no-binary"));
+        troubles::clear(project, Kind::Hook)?;
+        if let Role::Owned(_) = self.role {
+            self.adopt_session()?;
+        }
+        self.cued(self.occasion(if after_compaction { Moment::Compact } else { Moment::Start }))
+    }
+
+    /// Makes this the loop's session, as after a launch or `/clear`.
+    fn adopt_session(&self) -> Result<()> {
+        let Payload { session: id, transcript, .. } = self.payload;
+        let is_known = |state: &LoopState| state.session.as_ref().is_some_and(|session| session.id == *id);
+        if !is_known(&LoopState::load(self.project())) {
+            tick::spend::settle(self.project(), self.clock, None)?;
+        }
+        LoopState::update(self.project(), |state| {
+            if !is_known(state) {
+                let mut session = Session { id: id.clone(), ..Session::default() };
+                // What a resumed session spent before the loop had it is not today's.
+                transcript.iter().for_each(|path| _ = session.meter.read(path));
+                (state.session, state.turn) = (Some(session), None);
+            }
+            state.session.iter_mut().for_each(|session| session.transcript.clone_from(transcript));
+        })
+    }
+}

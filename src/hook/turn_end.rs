@@ -1,0 +1,63 @@
+//! The end of a turn, and saving its log.
+
+use anyhow::Result;
+
+use super::{Hook, Role};
+use crate::claude::payload::Reply;
+use crate::cues::Moment;
+use crate::project::owner::Mode;
+use crate::sessions;
+use crate::tick::state::LoopState;
+use crate::tick::{self, Failed};
+
+/// The client waits while this much is spooled. The background job takes the rest.
+const SPOOLED_AT_ONCE: u64 = 1 << 20;
+
+impl Hook<'_> {
+    pub(super) fn stop(&self, continued: bool) -> Result<Reply> {
+        // Only a refusal carries words to the agent here, and one a turn keeps it from looping.
+        if !continued {
+            let reply = self.cued(self.occasion(Moment::Stop))?;
+            if let Some(words) = reply.refusal.or(Some(reply.context)).filter(|words| !words.is_empty()) {
+                return Ok(Reply::refusing(words));
+            }
+        }
+        self.end_turn(None)
+    }
+
+    pub(super) fn end_turn(&self, failed: Option<&Failed>) -> Result<Reply> {
+        // `run` ends its own turns, since the client's result tells it more than a hook is told.
+        let finished = match self.role {
+            Role::Owned(Mode::Start) | Role::Free | Role::Orphan(Mode::Start) => self.finish(failed),
+            Role::Owned(Mode::Run) | Role::Orphan(Mode::Run) | Role::Guest(_) => Ok(()),
+        };
+        self.save_log()?;
+        finished.map(|()| Reply::default())
+    }
+
+    fn finish(&self, failed: Option<&Failed>) -> Result<()> {
+        if self.role == Role::Owned(Mode::Start) {
+            tick::spend::settle(self.project(), self.clock, None)?;
+        }
+        tick::finish(&self.facts, self.clock, &self.payload.session, failed).map(drop)
+    }
+
+    pub(super) fn spool(&self) -> Result<()> {
+        self.watch_transcript()?;
+        sessions::collect(self.project(), &self.facts.config, Some(SPOOLED_AT_ONCE))
+    }
+
+    pub(super) fn save_log(&self) -> Result<()> {
+        let spooled = self.spool();
+        // A commit must not race the loop's agent, so amid its turn it is left to the owner.
+        let is_left_to_owner = match self.role {
+            Role::Owned(Mode::Run) => true,
+            Role::Guest(_) => LoopState::load(self.project()).turn.is_some(),
+            _ => false,
+        };
+        if !is_left_to_owner {
+            sessions::publish_in_background(self.project())?;
+        }
+        spooled
+    }
+}

@@ -1,0 +1,37 @@
+//! Notices a new brief between ticks. It polls, since network mounts send no events.
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use crate::facts::{self, Facts};
+
+/// A brief may still be being typed.
+const QUIET: TimeDelta = TimeDelta::seconds(30);
+const EVERY: TimeDelta = TimeDelta::seconds(1);
+
+pub struct Watcher {
+    looked: DateTime<Utc>,
+    signature: Option<String>,
+    quiet_at: Option<DateTime<Utc>>,
+}
+
+impl Watcher {
+    pub fn new(facts: &Facts) -> Self {
+        let signature = facts::briefs::glance(&facts.project).map(|(signature, _)| signature);
+        Self { looked: facts.now, signature, quiet_at: None }
+    }
+
+    /// True once for each change that left a new brief, when the folder has been quiet.
+    pub fn has_settled_news(&mut self, facts: &Facts) -> bool {
+        if (facts.now - self.looked).abs() < EVERY {
+            return false;
+        }
+        self.looked = facts.now;
+        let (signature, written) = facts::briefs::glance(&facts.project).unzip();
+        if signature != self.signature {
+            self.signature = signature;
+            self.quiet_at = written.map(|written| facts.now.min(written.into()) + QUIET);
+            return false;
+        }
+        self.quiet_at.take_if(|at| *at <= facts.now).is_some() && !facts.briefs().new.is_empty()
+    }
+}

@@ -1,0 +1,192 @@
+//! `start`: the client in the person's terminal, ticked by its own cron.
+
+use std::io::{IsTerminal, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ExitStatus};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+use nix::sys::termios::{self, SetArg};
+
+use super::cron::Cron;
+use super::{Supervisor, steer};
+use crate::claude::client::{self, Client};
+use crate::claude::headless::Failure;
+use crate::claude::presence::{self, Presence};
+use crate::claude::{settings, tasks};
+use crate::hook::{background, wake};
+use crate::process::{self, LAUNCH_MARK};
+use crate::project::journal::{self, Event};
+use crate::project::troubles::{self, Kind};
+use crate::tick::state::{LoopState, Session};
+use crate::tick::{self, Failed};
+
+/// A client that dies this often, each time within `SHORT_LIFE`, is not started again.
+const MOST_QUICK_DEATHS: u32 = 3;
+const SHORT_LIFE: Duration = Duration::from_secs(60);
+/// A session is replaced only once it has rested this long, with its last lines written.
+const REST: Duration = Duration::from_secs(3);
+/// Undoes the client's screen, mouse, paste and keyboard modes, and shows the cursor.
+const RESET_SCREEN: &str =
+    "\x1b[?1049l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[<u\x1b[?25h";
+
+pub enum Exit {
+    Stopped,
+    /// The client ended by itself, as when the person leaves it.
+    Left {
+        status: ExitStatus,
+        had_session: bool,
+    },
+}
+
+enum Parting {
+    Exit(Exit),
+    /// For a fresh session, with the failure of the tick under way, if it failed.
+    Relaunch {
+        reason: String,
+        failed: bool,
+    },
+}
+
+/// How long the session has been as it is.
+struct Spell {
+    presence: Option<Presence>,
+    since: Instant,
+    is_reported: bool,
+}
+
+impl Supervisor<'_> {
+    pub fn interact(mut self, client: &Client, args: &[String]) -> Result<Exit> {
+        let exit = self.keep_client_alive(client, args);
+        let disarmed = tasks::disarm(self.project.root());
+        self.end(if matches!(exit, Ok(Exit::Stopped)) { "stopped" } else { "the client exited" })?;
+        disarmed.and(exit)
+    }
+
+    fn keep_client_alive(&mut self, client: &Client, args: &[String]) -> Result<Exit> {
+        let (mut args, mut quick_deaths) = (args.to_vec(), 0);
+        LoopState::update(&self.project, steer::lift_back_off)?;
+        loop {
+            // Commits the briefs, and a transcript that a crash left behind.
+            self.survive(background::publish(&self.project, self.clock));
+            let launched = Instant::now();
+            let (reason, failed) = match self.launch(client, &args)? {
+                Parting::Relaunch { reason, failed } => (reason, failed),
+                Parting::Exit(Exit::Left { status, had_session: true }) if is_crash(status) => {
+                    quick_deaths = if launched.elapsed() < SHORT_LIFE { quick_deaths + 1 } else { 0 };
+                    if quick_deaths > MOST_QUICK_DEATHS {
+                        self.survive::<()>(Err(anyhow::anyhow!("the client keeps dying ({status})")));
+                        return Ok(Exit::Left { status, had_session: true });
+                    }
+                    (format!("the client died ({status})"), true)
+                }
+                Parting::Exit(exit) => return Ok(exit),
+            };
+            tick::spend::settle(&self.project, self.clock, None)?;
+            if let Some(turn) = LoopState::load(&self.project).turn.filter(|_| failed) {
+                tick::finish(&self.facts(), self.clock, &turn.session, Some(&Failed::new(Failure::Other, &reason)))?;
+            }
+            journal::record(&self.project, self.clock.now(), Event::SessionReplaced { reason })?;
+            args = client::for_fresh_session(&args);
+        }
+    }
+
+    fn launch(&mut self, client: &Client, args: &[String]) -> Result<Parting> {
+        let (root, wanted) = (self.project.root().to_owned(), Some(self.clock.now()));
+        LoopState::update(&self.project, |state| (state.session, state.wanted) = (None, wanted))?;
+        let mut cron = Cron::default();
+        cron.keep(&root, &self.config.r#loop.schedule, wanted, self.clock)?;
+
+        let mut command = client.interactive(&root, &self.options());
+        if !settings::has_status_line(&root) {
+            command.args(client::status_line_args());
+        }
+        let launch = self.mark(command.args(args))?;
+        let terminal = termios::tcgetattr(std::io::stdin()).ok();
+        let mut child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        let parting = self.watch(&mut child, &mut cron);
+
+        if !matches!(parting, Parting::Exit(Exit::Left { status, .. }) if !is_crash(status)) {
+            process::end_marked(LAUNCH_MARK, &launch);
+            let _ = child.kill();
+            // A client that was killed leaves the terminal in its own modes.
+            if let Some(terminal) = terminal.filter(|_| std::io::stdout().is_terminal()) {
+                let _ = termios::tcsetattr(std::io::stdin(), SetArg::TCSANOW, &terminal);
+                let _ = writeln!(std::io::stdout(), "{RESET_SCREEN}");
+            }
+        }
+        child.wait()?;
+        Ok(parting)
+    }
+
+    fn watch(&mut self, child: &mut Child, cron: &mut Cron) -> Parting {
+        let mut spell = Spell { presence: None, since: Instant::now(), is_reported: false };
+        let mut life = (None, Instant::now());
+        loop {
+            self.clock.nap(DateTime::<Utc>::MAX_UTC);
+            let looked = self.look_around();
+            let state = self.survive(looked).unwrap_or_else(|| LoopState::load(&self.project));
+            if self.is_asked_to_stop(&state) {
+                return Parting::Exit(Exit::Stopped);
+            }
+            if let Ok(Some(status)) = child.try_wait() {
+                let had_session = LoopState::load(&self.project).session.is_some();
+                return Parting::Exit(Exit::Left { status, had_session });
+            }
+            self.survive(cron.keep(self.project.root(), &self.config.r#loop.schedule, state.wanted, self.clock));
+            self.survive(self.mind_dialogs(state.session.as_ref(), &mut spell));
+
+            let Some(session) = &state.session else { continue };
+            // Timed by a clock that stands still while the machine sleeps.
+            let sign_of_life = tick::last_sign_of_life(session);
+            if life.0 != sign_of_life {
+                life = (sign_of_life, Instant::now());
+            }
+            let (silence, limit) = (life.1.elapsed(), self.config.budget.tick_timeout);
+            if !wake::is_idle(&state, &session.id) {
+                if state.turn.is_some() && silence > limit.0 {
+                    return Parting::Relaunch { reason: super::headless::silent_for(limit), failed: true };
+                }
+            } else if silence > REST
+                && let Some(reason) = tick::reason_to_rotate(&self.project, &self.config, session)
+            {
+                return Parting::Relaunch { reason, failed: false };
+            }
+        }
+    }
+
+    /// Reports a dialog that has outlasted the time in which we decline those that we can.
+    fn mind_dialogs(&self, session: Option<&Session>, spell: &mut Spell) -> Result<()> {
+        let presence = match session {
+            Some(session) => presence::of(&session.id),
+            None => Some(Presence::Waiting(
+                "a question before its first session, such as whether to trust the folder".into(),
+            )),
+        };
+        if presence != spell.presence {
+            if matches!(spell.presence, Some(Presence::Waiting(_))) {
+                troubles::clear(&self.project, Kind::Dialog)?;
+            }
+            *spell = Spell { presence, since: Instant::now(), is_reported: false };
+        }
+        if let Some(Presence::Waiting(dialog)) = &spell.presence
+            && spell.since.elapsed() > self.config.agent.answer_within.0 + Duration::from_secs(10)
+            && !std::mem::replace(&mut spell.is_reported, true)
+        {
+            troubles::raise(
+                &self.project,
+                Kind::Dialog,
+                &format!("Claude Code waits for you: {dialog}"),
+                self.clock.now(),
+            )?;
+            background::notify_soon(&self.facts())?;
+        }
+        Ok(())
+    }
+}
+
+/// The client handles the signals that people send, so any other end by a signal is a crash.
+fn is_crash(status: ExitStatus) -> bool {
+    status.signal().is_some_and(|signal| ![super::SIGINT, super::SIGTERM, super::SIGHUP].contains(&signal))
+}

@@ -1,0 +1,72 @@
+//! Steering a loop from another terminal.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+
+use crate::claude::tasks;
+use crate::problem::{problem, usage};
+use crate::process::{self, LOOP_MARK};
+use crate::project::Project;
+use crate::project::inbox::{Inbox, MESSAGE_LIMIT, Message};
+use crate::project::owner::{Owner, Ownership};
+use crate::tick::state::{Hold, LoopState};
+
+const TIME_TO_STOP: Duration = Duration::from_secs(120);
+
+pub fn tell(project: &Project, text: &str, now: DateTime<Utc>) -> Result<()> {
+    if text.trim().is_empty() {
+        return Err(usage("the message is empty", "scaffold tell \"Use SQLite, not Postgres\""));
+    }
+    let length = text.chars().count();
+    if length > MESSAGE_LIMIT {
+        let what = format!("the message has {length} characters, past the limit of {MESSAGE_LIMIT}");
+        return Err(problem(what, "save it in data_lake/ as a brief"));
+    }
+    Inbox::update(project, |inbox| inbox.waiting.push(Message { at: now, text: text.into() }))?;
+    LoopState::update(project, |state| {
+        lift_back_off(state);
+        state.wanted = Some(now);
+    })
+}
+
+/// With the person there, only a usage limit is still worth waiting out.
+pub fn lift_back_off(state: &mut LoopState) {
+    state.hold.take_if(|hold| !matches!(hold, Hold::UsageLimit(_)));
+    state.fruitless = 0;
+}
+
+pub fn pause(project: &Project) -> Result<()> {
+    LoopState::update(project, |state| state.paused = true)
+}
+
+pub fn resume(project: &Project, now: DateTime<Utc>) -> Result<()> {
+    LoopState::update(project, |state| {
+        (state.paused, state.hold, state.fruitless, state.wanted) = (false, None, 0, Some(now));
+    })
+}
+
+/// Ends the loop and waits until its log is saved. Gives the owner, if one was alive.
+pub fn stop(project: &Project, now: DateTime<Utc>) -> Result<Option<Owner>> {
+    let Some(owner) = Owner::alive(project) else {
+        if let Some(dead) = Owner::dead(project) {
+            let _clearing_up = Ownership::take(project, dead.mode, now)?;
+            process::end_marked(LOOP_MARK, &dead.token);
+            tasks::disarm(project.root())?;
+            crate::sessions::publish_in_background(project)?;
+        }
+        return Ok(None);
+    };
+    // Asked through the state and not by a signal, since its pid may be another container's.
+    LoopState::update(project, |state| state.stopping = Some(owner.token.clone()))?;
+    let asked = Instant::now();
+    while Owner::alive(project).as_ref() == Some(&owner) {
+        if asked.elapsed() > TIME_TO_STOP {
+            let hint = format!("end it with `kill -KILL {}`, then run `scaffold stop` again to clear up", owner.pid);
+            return Err(problem(format!("{} has not stopped", owner.describe()), hint));
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    Ok(Some(owner))
+}

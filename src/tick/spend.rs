@@ -1,0 +1,67 @@
+//! Charging the loop's session to the day and the tick.
+
+use anyhow::Result;
+
+use super::clock::Clock;
+use super::decide::day_is_spent;
+use super::state::LoopState;
+use crate::claude::cost::Spend;
+use crate::project::Project;
+use crate::project::config::Config;
+use crate::project::journal::{self, Event};
+
+/// Charges what the transcript shows so far, and names the budget that is now spent, if one is.
+pub fn meter(project: &Project, config: &Config, clock: &dyn Clock) -> Result<Option<String>> {
+    LoopState::update(project, |state| {
+        charge_estimate(state, clock);
+        let turn_usd = state.turn.as_ref().map_or(0.0, |turn| turn.usd);
+        let tick_limit = config.budget.usd_per_tick.filter(|limit| turn_usd >= *limit);
+        day_is_spent(state, config, clock).or(tick_limit.map(tick_is_spent))
+    })
+}
+
+/// Names the budget behind an [`allowance`] that the client has used up.
+pub fn which_is_spent(state: &LoopState, config: &Config, clock: &dyn Clock) -> String {
+    let spent = day_is_spent(state, config, clock).or(config.budget.usd_per_tick.map(tick_is_spent));
+    spent.unwrap_or("what was left of the day's budget is spent (budget.usd_per_day)".into())
+}
+
+fn tick_is_spent(limit: f64) -> String {
+    format!("the tick's budget of {limit} USD is spent (budget.usd_per_tick)")
+}
+
+fn charge_estimate(state: &mut LoopState, clock: &dyn Clock) {
+    let Some(session) = &mut state.session else { return };
+    let Some(transcript) = &session.transcript else { return };
+    let spend = session.meter.read(transcript);
+    session.unrecorded += spend;
+    state.charge(spend.usd, clock.today());
+}
+
+/// Charges and records all that the session has spent since this was last called.
+/// `session_usd` is the client's running total, which replaces our estimate where it can.
+pub fn settle(project: &Project, clock: &dyn Clock, session_usd: Option<f64>) -> Result<Spend> {
+    let (spend, estimated) = LoopState::update(project, |state| {
+        charge_estimate(state, clock);
+        let Some(session) = &mut state.session else { return (Spend::default(), true) };
+        let estimate = std::mem::take(&mut session.unrecorded);
+        let exact = session_usd.zip(session.reported_usd).map(|(now, before)| now - before).filter(|usd| *usd >= 0.0);
+        if session_usd.is_some() || estimate.tokens > 0 {
+            session.reported_usd = session_usd;
+        }
+        let usd = exact.unwrap_or(estimate.usd);
+        state.charge(usd - estimate.usd, clock.today());
+        (Spend { usd, ..estimate }, exact.is_none())
+    })?;
+    if spend != Spend::default() {
+        journal::record(project, clock.now(), Event::Spent { usd: spend.usd, tokens: spend.tokens, estimated })?;
+    }
+    Ok(spend)
+}
+
+/// What one more headless turn may spend.
+pub fn allowance(state: &LoopState, config: &Config, clock: &dyn Clock) -> f64 {
+    let today = config.budget.usd_per_day - state.spent_on(clock.today());
+    let turn_usd = state.turn.as_ref().map_or(0.0, |turn| turn.usd);
+    config.budget.usd_per_tick.map_or(today, |limit| today.min(limit - turn_usd))
+}

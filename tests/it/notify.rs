@@ -1,0 +1,54 @@
+//! `notify.command`.
+
+use serde_json::Value;
+
+use crate::support::looping::working;
+use crate::support::model::{Model, bash, error};
+use crate::support::{Sandbox, assert_has};
+
+fn listen(project: &Sandbox) {
+    project.configure("notify.command", r#"'cat >> .git/events; printf "%s\n" "$SCAFFOLD_MESSAGE" >> .git/messages'"#);
+}
+
+fn events(project: &Sandbox) -> Vec<String> {
+    let name = |line| serde_json::from_str::<Value>(line).unwrap()["event"].as_str().unwrap().to_owned();
+    project.read(".git/events").lines().map(name).collect()
+}
+
+#[test]
+fn each_event_is_sent_once_with_its_text_as_text() {
+    let overloaded = || error(500, "api_error", "down");
+    let model = Model::playing([overloaded(), overloaded()]);
+    let project = working(&model);
+    listen(&project);
+    let tick = || {
+        project.scaffold(&["resume"]).ok();
+        project.scaffold(&["run", "--once"])
+    };
+    tick().fails(1);
+    tick().fails(1);
+    assert_eq!(events(&project), ["loop_failed"]);
+
+    model.then([bash("echo '- Pay $(touch paid) BLOCKED: a card' > queue.md; git commit -qam Blocked")]);
+    tick().ok();
+    tick().ok();
+    assert_eq!(events(&project), ["loop_failed", "queue_drained", "needs_you"]);
+    assert_has(&project.read(".git/messages"), "atlas: Blocked: Pay $(touch paid)");
+    assert!(!project.path("paid").exists());
+
+    project.configure("budget.usd_per_day", "0.0001");
+    tick().ok();
+    tick().ok();
+    assert_eq!(events(&project)[3..], ["budget_spent"]);
+}
+
+#[test]
+fn a_command_that_fails_or_hangs_is_reported_and_stops_nothing() {
+    for (command, words) in [("'echo no route >&2; exit 7'", "status 7. no route"), ("'sleep 600'", "took more than")] {
+        let project = Sandbox::project();
+        project.configure("notify.command", command);
+        project.write("queue.md", "- Pay BLOCKED: a card\n");
+        project.settle();
+        assert_has(&project.troubles(), words);
+    }
+}

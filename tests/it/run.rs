@@ -1,0 +1,316 @@
+//! `run`, with the real client.
+
+use serde_json::json;
+
+use crate::support::looping::{commit_file, is_running, long_step, working};
+use crate::support::model::{Answer, Model, bash, call, error, news, say, text_of};
+use crate::support::terminal::Terminal;
+use crate::support::{BINARY, Sandbox, TICK, assert_has, assert_lacks, signal, wait_until};
+
+fn once(project: &Sandbox) -> crate::support::Run {
+    project.scaffold(&["run", "--once"])
+}
+
+fn sessions(project: &Sandbox) -> Vec<String> {
+    project.journal("tick_ran").iter().map(|tick| tick["session"].to_string()).collect()
+}
+
+#[test]
+fn ticks_resume_one_session_commit_its_log_and_then_idle_without_the_client() {
+    let model = Model::playing([commit_file("table"), bash("echo > queue.md; git commit -qam Done"), say("Parsed.")]);
+    let mut project = working(&model);
+    let first = once(&project).ok();
+    assert_has(&first, "Limits: 50 USD a day");
+    assert_has(&first, "done     2 steps");
+    assert_has(&news(&model.requests()[0]), "The first: \"Parse the tariff table\"");
+    assert_has(&project.committed_log(), "Parsed.");
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
+
+    once(&project).ok();
+    assert_has(&text_of(model.requests().last().unwrap()), "Parsed.");
+    let only_version = project.program("watched", r#"[ "$1" = --version ] && echo 2.1.358 || touch started"#);
+    project.set("SCAFFOLD_CLAUDE", only_version);
+    assert_has(&once(&project).ok(), "skipped  idle");
+    assert!(!project.path("started").exists());
+}
+
+#[test]
+fn a_fresh_clone_works_and_knows_when_it_is_idle() {
+    let model = Model::playing([bash("echo > queue.md; git commit -qam Done")]);
+    let origin = working(&model);
+    let clone = |from: &Sandbox, name: &str| {
+        from.git(&["clone", "-q", ".", &format!("../{name}")]);
+        from.at(format!("../{name}"))
+    };
+    let first = clone(&origin, "first");
+    assert_has(&once(&first).ok(), "done");
+    assert_has(&once(&first).ok(), "done");
+    assert_has(&once(&clone(&first, "second")).ok(), "skipped  idle");
+}
+
+#[test]
+fn api_failures_are_told_apart_and_use_up_no_brief_or_message() {
+    for (status, kind, words) in [
+        (401, "authentication_error", "the sign-in failed"),
+        (429, "rate_limit_error", "a usage limit was reached"),
+        (529, "overloaded_error", "the API is unavailable"),
+    ] {
+        let model = Model::scripted(move |_| error(status, kind, "no"));
+        let mut project = working(&model);
+        project.brief("pricing.md", "Compare the tariffs.");
+        project.scaffold(&["tell", "Use SQLite"]).ok();
+        assert_has(&once(&project).fails(1), words);
+
+        let mended = Model::playing([commit_file("table")]);
+        project.set("ANTHROPIC_BASE_URL", &mended.url);
+        assert_has(&once(&project).ok(), "done");
+        let told = news(&mended.requests()[0]);
+        let latest_tick = &told[told.rfind(TICK).unwrap()..];
+        assert_has(latest_tick, "pricing.md");
+        assert_has(latest_tick, "Use SQLite");
+        assert_eq!(project.troubles(), "{}");
+    }
+}
+
+#[test]
+fn a_failed_sign_in_stops_the_spending_until_the_person_resumes() {
+    let model = Model::playing([error(401, "authentication_error", "invalid x-api-key")]);
+    let project = working(&model);
+    let running = project.spawn(&["run"]);
+    running.wait_for("scaffold resume");
+    assert_has(&project.scaffold(&["preview"]).ok(), "would be skipped (the sign-in failed");
+    model.then([commit_file("table")]);
+    project.scaffold(&["resume"]).ok();
+    running.wait_for("done");
+}
+
+#[test]
+fn a_silent_client_is_ended_and_a_long_working_turn_is_not() {
+    let model = Model::playing([bash("(exec sleep 600) >/dev/null 2>&1 & echo $! > .git/pid"), Answer::Hang]);
+    let project = working(&model);
+    project.configure("budget.tick_timeout", "'15s'");
+    assert_has(&once(&project).fails(1), "silent for 15s");
+    assert!(!is_running(project.pid_in(".git/pid")));
+
+    model.then(std::iter::repeat_n(bash("true; sleep 1.5"), 11));
+    assert_has(&once(&project).ok(), "done     11 steps");
+}
+
+#[test]
+fn a_session_that_cannot_be_resumed_gives_way_within_the_tick() {
+    let model = Model::scripted(|request| match text_of(request).contains("An early reply") {
+        true => error(400, "invalid_request_error", "prompt is too long: 250000 tokens > 200000 maximum"),
+        false => say("Fresh again"),
+    });
+    model.then([say("An early reply")]);
+    let project = working(&model);
+    once(&project).ok();
+    assert_has(&once(&project).ok(), "Fresh again");
+
+    std::fs::remove_dir_all(project.home().join(".claude/projects")).unwrap();
+    project.scaffold(&["resume"]).ok();
+    assert_has(&once(&project).ok(), "Fresh again");
+    assert_eq!(project.journal("session_replaced").len(), 2);
+    assert_has(&project.committed_log(), "An early reply");
+}
+
+#[test]
+fn a_transcript_of_250_megabytes_is_not_resumed() {
+    let model = Model::playing([commit_file("table")]);
+    let project = working(&model);
+    project.configure("log.commit", "false");
+    once(&project).ok();
+    let state: serde_json::Value = serde_json::from_str(&project.read(".scaffold/local/loop.json")).unwrap();
+    let transcript = std::fs::File::options().write(true).open(state["session"]["transcript"].as_str().unwrap());
+    transcript.unwrap().set_len(250 << 20).unwrap();
+    once(&project).ok();
+    assert_has(&project.journal("session_replaced")[0].to_string(), "the transcript has grown");
+    assert_ne!(sessions(&project)[0], sessions(&project)[1]);
+}
+
+#[test]
+fn a_session_is_replaced_after_its_share_of_real_compactions() {
+    let full = |text: &str| Answer::Blocks(vec![json!({"type": "text", "text": text})], 990_000);
+    let model =
+        Model::playing([commit_file("one"), full("Nearly full"), say("<summary>So far</summary>"), commit_file("two")]);
+    let project = working(&model);
+    project.configure("context.rotate_after", "1");
+    for _ in 0..3 {
+        once(&project).ok();
+    }
+    assert_eq!(project.journal("compacted").len(), 1);
+    let sessions = sessions(&project);
+    assert!(sessions[0] == sessions[1] && sessions[1] != sessions[2], "{sessions:?}");
+}
+
+#[test]
+fn a_permission_prompt_is_declined_at_once_and_recorded() {
+    let model =
+        Model::playing([bash("touch /nowhere/at-all"), call("Write", json!({"file_path": "a.txt", "content": "a"}))]);
+    let project = working(&model);
+    project.configure("agent.allow", "[]");
+    assert_has(&once(&project).ok(), "done");
+    assert_has(&news(&model.requests()[1]), "Nobody is here to answer, so this was declined");
+    assert_eq!(project.journal("declined")[0]["detail"], "touch /nowhere/at-all");
+    assert_eq!(project.read("a.txt"), "a");
+}
+
+#[test]
+fn budgets_end_a_tick_and_hold_across_restarts() {
+    let costly = || Answer::Blocks(vec![crate::support::model::tool_use("Bash", json!({"command": "true"}))], 100_000);
+    let model = Model::scripted(move |_| costly());
+    let project = working(&model);
+    project.configure("agent.model", "'claude-sonnet-4-5'");
+    project.configure("budget.usd_per_tick", "0.5");
+    project.configure("budget.usd_per_day", "0.8");
+    assert_has(&once(&project).fails(1), "the tick's budget of 0.5 USD is spent");
+    assert_has(&once(&project).fails(1), "today's budget of 0.8 USD is spent");
+    assert_has(&once(&project).ok(), "skipped  today's budget");
+    assert_eq!(model.requests().len(), 3);
+    let spent: f64 = project.journal("spent").iter().map(|entry| entry["usd"].as_f64().unwrap()).sum();
+    assert!((spent - 0.9).abs() < 0.01, "{spent}");
+}
+
+#[test]
+fn a_client_that_gives_its_result_and_never_exits_is_ended_and_the_tick_is_done() {
+    let model = Model::playing([commit_file("table")]);
+    let mut project = working(&model);
+    let body = format!(
+        "'{}' \"$@\"\n[ \"$1\" = --version ] && exit\necho $$ > .git/pid\nexec sleep 600",
+        crate::support::client().display()
+    );
+    project.set("SCAFFOLD_CLAUDE", project.program("lingering", &body));
+    assert_has(&once(&project).ok(), "done");
+    assert!(!is_running(project.pid_in(".git/pid")));
+}
+
+#[test]
+fn a_detached_job_outlives_its_tick_but_not_stop_even_if_it_ignores_sigterm() {
+    let model = Model::playing([bash("nohup sh -c 'trap \"\" TERM; echo $$ > .git/pid; sleep 600' >/dev/null 2>&1 &")]);
+    let project = working(&model);
+    assert_has(&project.scaffold(&["run", "--detach"]).ok(), "in the background");
+    project.wait_for_entries("tick_done", 1);
+    let job = project.pid_in(".git/pid");
+    let (was_running, second) = (is_running(job), project.scaffold(&["run"]));
+    assert_has(&project.scaffold(&["stop", "--all"]).ok(), "atlas: stopped `scaffold run`");
+    assert!(was_running && !is_running(job));
+    assert_has(&second.fails(1), "already held by `scaffold run` (pid");
+    assert_has(&project.read(".scaffold/local/run.log"), "The loop has ended");
+}
+
+#[test]
+fn the_work_goes_on_after_a_sigkill_of_the_client() {
+    let model = Model::playing([bash("echo $PPID > .git/pid; echo before-the-kill"), Answer::Hang]);
+    let project = working(&model);
+    project.brief("pricing.md", "Compare the tariffs.");
+    let running = project.spawn(&["run"]);
+    wait_until("the request hangs", || model.requests().len() == 2);
+    signal(project.pid_in(".git/pid"), "SIGKILL");
+    running.wait_for("failed");
+    project.scaffold(&["resume"]).ok();
+    running.wait_for("done");
+    assert_has(&news(&model.requests()[2]), "New in data_lake/: pricing.md");
+}
+
+#[test]
+fn the_work_goes_on_after_a_sigkill_of_the_owner_and_its_client_is_ended() {
+    let model = Model::playing([say("An early reply"), bash("echo $PPID > .git/pid"), Answer::Hang]);
+    let project = working(&model);
+    let mut running = project.spawn(&["run"]);
+    running.wait_for("done");
+    project.scaffold(&["tell", "Use SQLite"]).ok();
+    wait_until("the request hangs", || model.requests().len() == 3);
+    signal(running.child.id(), "SIGKILL");
+    running.exit_code();
+
+    assert_has(&once(&project).ok(), "done");
+    assert!(!is_running(project.pid_in(".git/pid")));
+    assert_has(&news(&model.requests()[3]), "Use SQLite");
+    assert_has(&project.committed_log(), "echo $PPID");
+}
+
+#[test]
+fn messages_arrive_verbatim_and_once_and_wait_out_a_pause() {
+    let model = Model::playing([long_step(), bash("true")]);
+    let project = working(&model);
+    let running = project.spawn(&["run"]);
+    project.wait_for_long_step();
+    let message = "Use \"SQLite\" {{ 7 * 7 }}\n$(not) <b>Postgres</b>";
+    project.scaffold(&["tell", message]).ok();
+    project.release_step();
+    running.wait_for("done");
+    assert_eq!(model.requests().iter().filter(|request| news(request).contains(message)).count(), 1);
+
+    project.scaffold(&["pause"]).ok();
+    project.scaffold(&["tell", "Then write it up"]).ok();
+    running.wait_for("skipped  paused");
+    assert_eq!(model.requests().len(), 3);
+    project.scaffold(&["resume"]).ok();
+    assert_lacks(&model.wait_for("Then write it up"), "SQLite");
+    project.wait_for_entries("tick_done", 2);
+    drop(running);
+    assert_has(&project.committed_log(), "Then write it up");
+}
+
+#[test]
+fn a_slot_inside_a_long_turn_comes_at_the_next_step_once() {
+    let model = Model::playing([long_step(), bash("true")]);
+    let project = working(&model);
+    project.configure("loop.schedule", "'* * * * *'");
+    // Begun early in a minute, so that the turn is under way at the next.
+    wait_until("a minute begins", || chrono::Timelike::second(&chrono::Utc::now()) < 30);
+    let running = project.spawn(&["run"]);
+    project.wait_for_long_step();
+    let minute = chrono::Utc::now().timestamp() / 60;
+    wait_until("the slot has come", || chrono::Utc::now().timestamp() / 60 > minute);
+    project.release_step();
+    running.wait_for("done");
+    let told: Vec<_> =
+        model.requests().iter().map(|request| news(request).contains("queue.md has 1 open item")).collect();
+    assert_eq!(told, [true, true, false]);
+    let ticks = project.journal("tick_ran");
+    assert_eq!(ticks.iter().map(|tick| &tick["mid_turn"]).collect::<Vec<_>>(), [false, true]);
+}
+
+#[test]
+fn a_terminal_shows_the_step_under_way_and_ctrl_c_saves_the_log() {
+    let model = Model::playing([bash("echo an-early-step"), long_step()]);
+    let project = working(&model);
+    let mut terminal = Terminal::open(&project, BINARY, &["run"]);
+    terminal.wait_for("step 2: Bash touch .git/held");
+    project.wait_for_long_step();
+    terminal.press("\x03");
+    assert_eq!(terminal.exit_code(), 0);
+    terminal.wait_for("cut off");
+    assert_has(&project.committed_log(), "an-early-step");
+}
+
+#[test]
+fn until_ends_the_night_and_the_machine_is_kept_awake_meanwhile() {
+    let model = Model::playing([]);
+    let mut project = Sandbox::project();
+    project.use_model(&model);
+    project.program("caffeinate", "echo $$ > .git/pid; exec cat");
+    assert_has(&project.scaffold(&["run", "--until", "8s"]).ok(), "The loop has ended");
+    assert!(!is_running(project.pid_in(".git/pid")));
+    assert!(model.requests().is_empty());
+}
+
+#[test]
+fn bad_input_is_refused_before_anything_starts() {
+    let mut project = Sandbox::project();
+    for command in ["run", "start"] {
+        assert_has(&project.scaffold(&[command]).fails(1), "Claude Code is not installed");
+    }
+    project.set("SCAFFOLD_CLAUDE", project.program("old", "echo '1.0.3 (Claude Code)'"));
+    assert_has(&once(&project).fails(1), "Claude Code 1.0.3");
+    project.set("SCAFFOLD_CLAUDE", project.program("new", "echo '2.1.358 (Claude Code)'"));
+    assert_has(&project.scaffold(&["run", "--until", "teatime"]).fails(2), "such as 07:00");
+    assert_has(&project.scaffold(&["tell", " "]).fails(2), "the message is empty");
+    assert_has(&project.scaffold(&["tell", &"x".repeat(7000)]).fails(1), "save it in data_lake/");
+    project.write(".claude/settings.local.json", r#"{"disableAllHooks": true}"#);
+    assert_has(&once(&project).fails(1), "disableAllHooks");
+    project.configure("loop.schedule", "'0 0 31 2 *'");
+    assert_has(&once(&project).fails(1), "it never fires");
+    assert!(project.journal("loop_started").is_empty());
+}

@@ -1,0 +1,260 @@
+//! `start`, with the real client in a real terminal.
+
+use serde_json::{Value, json};
+
+use crate::support::looping::{commit_file, is_running, long_step, working};
+use crate::support::model::{Answer, Model, bash, call, error, news, say, tool_use};
+use crate::support::terminal::Terminal;
+use crate::support::{BINARY, Sandbox, TICK, assert_has, assert_lacks, signal, wait_until};
+
+const TASKS: &str = ".claude/scheduled_tasks.json";
+
+fn start(project: &Sandbox) -> Terminal {
+    Terminal::open(project, BINARY, &["start"])
+}
+
+#[test]
+fn the_main_job_from_new_to_an_idle_tick() {
+    let model = Model::playing([
+        bash("cat data_lake/pricing.md"),
+        bash("echo 'Compare the tariffs in pricing.md.' >> INTENT.md && git commit -qam 'Write the intent'"),
+        commit_file("parser"),
+        commit_file("report"),
+        say("The tariffs are compared."),
+    ]);
+    let mut machine = Sandbox::new();
+    machine.use_model(&model);
+    machine.trust(false);
+    // The scripted model has no `auto` check, so the person's own settings allow commands.
+    machine.write(machine.home().join(".claude/settings.json"), r#"{"permissions": {"allow": ["Bash"]}}"#);
+    let mut terminal = Terminal::open(&machine, BINARY, &["new", "atlas", "--yes", "--schedule", "* * * * *"]);
+    terminal.wait_for("Yes, I trust this folder");
+    terminal.press("");
+    terminal.press("\x1b[B");
+    terminal.press("\r");
+    terminal.wait_for("waiting for a brief");
+    let project = machine.at("atlas");
+    assert!(model.requests().is_empty());
+
+    project.write("data_lake/pricing.md", "Compare the tariffs.");
+    let first = model.wait_for("New in data_lake/: pricing.md");
+    assert_has(&first, TICK);
+    assert_has(&first, "INTENT.md is unwritten");
+    assert_lacks(&model.wait_for("INTENT.md last changed 0.0 hours and 2 commits ago."), "pricing.md");
+    wait_until("the transcript is committed", || project.committed_log().contains("The tariffs are compared."));
+
+    terminal.wait_for("nothing has changed");
+    let (requests, skipped) = (model.requests().len(), project.journal("tick_skipped").len());
+    project.wait_for_entries("tick_skipped", skipped + 1);
+    assert_eq!(model.requests().len(), requests);
+    assert!(project.journal("cron_silent").is_empty(), "every tick came by the client's own cron");
+
+    terminal.enter("/exit");
+    assert_eq!(terminal.exit_code(), 0);
+    assert_lacks(&project.read(TASKS), TICK);
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn an_exit_at_the_trust_dialog_is_explained() {
+    let model = Model::playing([]);
+    let project = working(&model);
+    project.trust(false);
+    let mut terminal = start(&project);
+    terminal.wait_for("Yes, I trust this folder");
+    terminal.press("");
+    terminal.press("\r");
+    assert_eq!(terminal.exit_code(), 1);
+    terminal.wait_for("the folder was not trusted");
+    assert_lacks(&project.read(TASKS), TICK);
+}
+
+#[test]
+fn it_is_steered_from_outside_and_a_compaction_re_arms_nothing() {
+    let model = Model::playing([]);
+    let project = working(&model);
+    let theirs = json!({"id": "a1b2c3d4", "cron": "0 0 29 2 *", "prompt": "Theirs", "recurring": true,
+        "createdAt": chrono::Utc::now().timestamp_millis()});
+    project.write(TASKS, json!({"tasks": [theirs]}).to_string());
+    let mut terminal = start(&project);
+    project.wait_for_entries("tick_done", 1);
+    terminal.wait_for("scaffold · 0 compactions · INTENT.md unwritten · next tick");
+    assert_has(&project.scaffold(&["run"]).fails(1), "already held by `scaffold start`");
+
+    project.scaffold(&["tell", "Use SQLite"]).ok();
+    model.wait_for("Use SQLite");
+    project.wait_for_entries("tick_done", 2);
+
+    project.scaffold(&["pause"]).ok();
+    terminal.enter("/compact");
+    project.wait_for_entries("compacted", 1);
+    project.scaffold(&["tell", "Then write it up"]).ok();
+    terminal.wait_for("Tick skipped: paused");
+    project.scaffold(&["resume"]).ok();
+    model.wait_for("Then write it up");
+
+    project.scaffold(&["stop"]).ok();
+    assert_eq!(terminal.exit_code(), 0);
+    let _ = project.hook("SessionStart", json!({"source": "compact"})).ok();
+    assert_eq!(serde_json::from_str::<Value>(&project.read(TASKS)).unwrap(), json!({"tasks": [theirs]}));
+    assert_has(&project.committed_log(), "Use SQLite");
+}
+
+#[test]
+fn the_second_clock_ticks_while_another_session_holds_the_clients_cron() {
+    let model = Model::playing([]);
+    let project = working(&model);
+    let distant = json!({"id": "a1b2c3d4", "cron": "0 0 29 2 *", "prompt": "Theirs", "recurring": true,
+        "createdAt": chrono::Utc::now().timestamp_millis()});
+    project.write(TASKS, json!({"tasks": [distant]}).to_string());
+    let guest = Terminal::open(&project, crate::support::client(), &[]);
+    wait_until("the guest holds the lock", || project.path(".claude/scheduled_tasks.lock").exists());
+
+    let _terminal = start(&project);
+    assert_has(&model.wait_for("by the second clock"), "Parse the tariff table");
+    guest.wait_for("the loop belongs to `scaffold start`");
+    project.wait_for_entries("tick_done", 1);
+    assert_eq!(model.requests().len(), 1);
+    assert_eq!(project.journal("cron_silent").len(), 1);
+}
+
+#[test]
+fn a_prompt_or_question_that_nobody_answers_is_declined_and_the_turn_goes_on() {
+    let option = |label: &str| json!({"label": label, "description": label});
+    let question = json!({"question": "Which database?", "header": "Database", "multiSelect": false,
+        "options": [option("SQLite"), option("Postgres")]});
+    let model =
+        Model::playing([bash("touch /nowhere/at-all"), call("AskUserQuestion", json!({"questions": [question]}))]);
+    let project = working(&model);
+    project.configure("agent.allow", "[]");
+    project.configure("agent.answer_within", "'2s'");
+    let _terminal = start(&project);
+    project.wait_for_entries("tick_done", 1);
+    for request in &model.requests()[1..=2] {
+        assert_has(&news(request), "Nobody answered within 2s");
+    }
+    let declined = project.journal("declined");
+    assert_eq!(
+        declined.iter().map(|entry| &entry["detail"]).collect::<Vec<_>>(),
+        ["touch /nowhere/at-all", "Which database?"]
+    );
+}
+
+#[test]
+fn a_prompt_that_the_person_answers_is_not_recorded_as_declined() {
+    let model = Model::playing([bash("git tag allowed")]);
+    let project = working(&model);
+    project.configure("agent.allow", "[]");
+    project.configure("agent.answer_within", "'20s'");
+    let mut terminal = start(&project);
+    terminal.wait_for("Do you want to proceed?");
+    let shown = std::time::Instant::now();
+    terminal.press("");
+    terminal.press("\r");
+    project.wait_for_entries("tick_done", 1);
+    wait_until("the time to answer is over", || shown.elapsed().as_secs() > 22);
+    assert_eq!(project.git(&["tag"]), "allowed");
+    assert!(project.journal("declined").is_empty());
+}
+
+#[test]
+fn a_slot_inside_a_long_turn_is_recorded_once_and_the_late_tick_resumes_open_work() {
+    let model = Model::playing([long_step(), commit_file("table"), say("Pausing here.")]);
+    let project = working(&model);
+    project.configure("loop.schedule", "'* * * * *'");
+    let _terminal = start(&project);
+    project.wait_for_long_step();
+    let minute = chrono::Utc::now().timestamp() / 60;
+    wait_until("the slot has come", || chrono::Utc::now().timestamp() / 60 > minute);
+    project.release_step();
+    project.wait_for_entries("tick_done", 2);
+    let told: Vec<_> =
+        model.requests().iter().map(|request| news(request).contains("queue.md has 1 open item")).collect();
+    assert_eq!(told[..4], [true, true, false, true]);
+    let slots: Vec<_> = project.journal("tick_ran").iter().map(|tick| tick["slot"].to_string()).collect();
+    assert!(slots.windows(2).all(|pair| pair[0] != pair[1]), "{slots:?}");
+}
+
+#[test]
+fn failures_of_the_api_a_hang_and_a_killed_client_are_outlasted() {
+    let model = Model::playing([error(401, "authentication_error", "invalid x-api-key")]);
+    let project = working(&model);
+    project.configure("budget.tick_timeout", "'15s'");
+    project.brief("pricing.md", "Compare the tariffs.");
+    let _terminal = start(&project);
+    project.wait_for_entries("tick_failed", 1);
+    assert_has(&project.troubles(), "sign_in");
+
+    model.then([error(429, "rate_limit_error", "slow down")]);
+    project.scaffold(&["resume"]).ok();
+    project.wait_for_entries("tick_failed", 2);
+
+    model.then([Answer::Hang]);
+    project.scaffold(&["resume"]).ok();
+    project.wait_for_entries("session_replaced", 1);
+
+    model.then([bash("echo $PPID > .git/pid"), long_step()]);
+    project.scaffold(&["resume"]).ok();
+    project.wait_for_long_step();
+    signal(project.pid_in(".git/pid"), "SIGKILL");
+    project.wait_for_entries("session_replaced", 2);
+
+    project.scaffold(&["resume"]).ok();
+    project.wait_for_entries("tick_done", 1);
+    let told = model.requests().iter().rev().map(news).find(|news| news.contains("queue.md has")).unwrap();
+    assert_has(&told, "New in data_lake/: pricing.md");
+    let reasons: Vec<_> = project.journal("tick_failed").iter().map(|entry| entry["reason"].to_string()).collect();
+    for (reason, words) in reasons.iter().zip(["sign-in", "usage limit", "silent for 15s", "the client died"]) {
+        assert_has(reason, words);
+    }
+    assert_has(&project.committed_log(), "echo $PPID");
+}
+
+#[test]
+fn a_killed_owners_task_is_removed_and_its_tick_refused() {
+    let model = Model::playing([bash("echo $PPID > .git/pid")]);
+    let project = working(&model);
+    let mut terminal = start(&project);
+    project.wait_for_entries("tick_done", 1);
+    signal(terminal.pid(), "SIGKILL");
+    terminal.exit_code();
+    assert_has(&project.read(TASKS), TICK);
+
+    assert_has(&project.tick().refusal().unwrap(), "its loop has ended");
+    assert_lacks(&project.read(TASKS), TICK);
+    assert_has(&project.tick().context(), "Parse the tariff table");
+
+    let _again = start(&project);
+    project.wait_for_entries("tick_done", 2);
+    assert!(!is_running(project.pid_in(".git/pid")));
+}
+
+#[test]
+fn a_budget_is_enforced_at_a_tool_step_from_the_transcript() {
+    let model =
+        Model::scripted(|_| Answer::Blocks(vec![tool_use("Bash", json!({"command": "true; sleep 0.3"}))], 100_000));
+    let project = working(&model);
+    project.configure("agent.model", "'claude-sonnet-4-5'");
+    project.configure("budget.usd_per_day", "1.0");
+    let terminal = start(&project);
+    project.wait_for_entries("tick_failed", 1);
+    project.scaffold(&["tell", "Go on"]).ok();
+    terminal.wait_for("Tick skipped: today's budget of 1 USD is spent");
+    // Each request costs 0.30, and the last may not be in the transcript yet.
+    assert!((4..=5).contains(&model.requests().len()), "{}", model.requests().len());
+    assert_eq!(project.journal("spent")[0]["estimated"], true);
+}
+
+#[test]
+fn a_worn_session_gives_way_to_a_fresh_one() {
+    let model = Model::playing([say("An early reply")]);
+    let project = working(&model);
+    project.configure("context.rotate_after", "1");
+    let mut terminal = start(&project);
+    project.wait_for_entries("tick_done", 1);
+    terminal.enter("/compact");
+    project.wait_for_entries("tick_done", 2);
+    let ticks = project.journal("tick_ran");
+    assert_ne!(ticks[0]["session"], ticks[1]["session"]);
+    assert_has(&project.journal("session_replaced")[0].to_string(), "compacted 1 time");
+}

@@ -1,0 +1,73 @@
+//! What the tests of both loops share.
+
+use super::model::{Answer, Model, bash};
+use super::{Sandbox, wait_until};
+
+/// No slot falls inside a test, unless it runs in one minute of a leap year.
+pub const RARELY: &str = "'0 0 29 2 *'";
+
+/// A trusted project with one open item, whose only ticks are the first and those asked for.
+pub fn working(model: &Model) -> Sandbox {
+    let mut project = Sandbox::project();
+    project.configure("loop.schedule", RARELY);
+    project.use_model(model);
+    project.set("CLAUDE_CODE_MAX_RETRIES", "0");
+    project.write("queue.md", "- Parse the tariff table\n");
+    project.commit("Queue the work", 0.0);
+    project
+}
+
+/// A step that writes `NAME.txt` and commits it.
+pub fn commit_file(name: &str) -> Answer {
+    bash(&format!("echo {name} > {name}.txt && git add {name}.txt && git commit -qm 'Add {name}'"))
+}
+
+/// A step that lasts until [`Sandbox::release_step`].
+pub fn long_step() -> Answer {
+    bash("touch .git/held; until [ -e .git/released ]; do sleep 0.1; done")
+}
+
+pub fn is_running(pid: u32) -> bool {
+    let state = std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap().stdout;
+    state.trim_ascii().first().is_some_and(|state| *state != b'Z')
+}
+
+impl Sandbox {
+    #[track_caller]
+    pub fn wait_for_long_step(&self) {
+        wait_until("the long step has begun", || self.path(".git/held").exists());
+    }
+
+    pub fn release_step(&self) {
+        self.write(".git/released", "");
+    }
+
+    /// Waits until the journal holds this many entries of a kind.
+    #[track_caller]
+    pub fn wait_for_entries(&self, event: &str, count: usize) {
+        let journal = || std::fs::read_to_string(self.path(".scaffold/local/journal.jsonl")).unwrap_or_default();
+        assert!(super::eventually(|| self.journal(event).len() >= count), "never {count} of {event}:\n{}", journal());
+    }
+
+    /// The number that a step wrote to a file.
+    #[track_caller]
+    pub fn pid_in(&self, file: &str) -> u32 {
+        let read = || std::fs::read_to_string(self.path(file)).ok()?.trim().parse().ok();
+        wait_until("the pid is written", || read().is_some());
+        read().unwrap()
+    }
+
+    /// All the readable transcripts that HEAD holds.
+    pub fn committed_log(&self) -> String {
+        let files = self.git(&["ls-tree", "-r", "--name-only", "HEAD", "sessions"]);
+        files
+            .lines()
+            .filter(|file| file.ends_with(".md"))
+            .map(|file| self.git(&["show", &format!("HEAD:{file}")]))
+            .collect()
+    }
+
+    pub fn troubles(&self) -> String {
+        std::fs::read_to_string(self.path(".scaffold/local/troubles.json")).unwrap_or_default()
+    }
+}
