@@ -75,6 +75,40 @@ impl Settings {
         self.values.is_empty()
     }
 
+    /// Equal, but for lists of hooks that hold none.
+    pub fn acts_like(&self, other: &Self) -> bool {
+        let without_hooks = |settings: &Self| {
+            let mut rest = settings.values.clone();
+            rest.shift_remove("hooks");
+            rest
+        };
+        without_hooks(self) == without_hooks(other) && self.groups().eq(other.groups())
+    }
+
+    /// Adds the hooks and the settings of `other` that are not here yet.
+    pub fn add_missing(&mut self, other: &Self) {
+        for (key, value) in other.values.iter().filter(|(key, _)| *key != "hooks") {
+            self.values.entry(key).or_insert(value.clone());
+        }
+        for (event, group) in other.groups() {
+            if !self.groups().any(|held| held == (event, group)) {
+                self.add_group(event, group);
+            }
+        }
+    }
+
+    /// A line for each hook and each other setting.
+    pub fn describe(&self) -> Vec<String> {
+        let hooks = self.groups().flat_map(|(event, group)| {
+            group["hooks"].as_array().into_iter().flatten().map(move |hook| match hook.get("args") {
+                None if hook["command"].is_string() => format!("on {event}, runs {}", hook["command"]),
+                _ => format!("on {event}, runs {hook}"),
+            })
+        });
+        let others = self.values.iter().filter(|(key, _)| *key != "hooks");
+        hooks.chain(others.map(|(key, value)| format!("sets {key} = {value}"))).collect()
+    }
+
     pub fn to_text(&self) -> String {
         let indent_of = |line: &'_ str| line[..line.len() - line.trim_start().len()].to_owned();
         let indent = self.source.lines().map(indent_of).find(|indent| !indent.is_empty()).unwrap_or("  ".into());
@@ -101,10 +135,16 @@ impl Settings {
             unwired.iter().any(|name| name == event) && command.contains(OUR_MARK)
         });
         for (event, groups) in wiring.into_iter().filter(|(event, _)| unwired.contains(event)) {
-            let hooks = self.values.entry("hooks").or_insert(json!({}));
-            let mut all = hooks[&event].as_array().cloned().unwrap_or_default();
-            all.extend(groups.as_array().into_iter().flatten().cloned());
-            hooks[&event] = all.into();
+            for group in groups.as_array().into_iter().flatten() {
+                self.add_group(&event, group);
+            }
+        }
+    }
+
+    fn add_group(&mut self, event: &str, group: &Value) {
+        match &mut self.values.entry("hooks").or_insert(json!({}))[event] {
+            Value::Array(groups) => groups.push(group.clone()),
+            none => *none = json!([group]),
         }
     }
 
@@ -154,6 +194,11 @@ impl Settings {
         self.values.get("hooks").and_then(Value::as_object).into_iter().flatten()
     }
 
+    fn groups(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.events()
+            .flat_map(|(event, groups)| groups.as_array().into_iter().flatten().map(move |group| (event, group)))
+    }
+
     /// The groups of `event`, with only our hooks left in them.
     fn our_groups(&self, event: &str) -> Vec<Value> {
         let groups = self.values.get("hooks").and_then(|hooks| hooks[event].as_array());
@@ -180,6 +225,11 @@ fn exclusion(path: &Path) -> String {
     let escape = |c: char| if "*?[]{}()!|".contains(c) { format!("[{c}]").replace("[!]", "?") } else { c.into() };
     let pattern: String = path.to_string_lossy().chars().map(escape).collect();
     if path.is_dir() { pattern + "/**" } else { pattern }
+}
+
+/// Whether the client takes commands to run from this file of a project.
+pub fn is_settings_file(path: &str) -> bool {
+    [SHARED, LOCAL, ".mcp.json"].contains(&path)
 }
 
 /// The events whose hooks are missing from the project's settings, or altered.

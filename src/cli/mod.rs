@@ -1,5 +1,6 @@
 //! The command line: a file per command, with arguments in and words out.
 
+mod choices;
 mod cues;
 mod hook;
 mod new;
@@ -10,6 +11,11 @@ mod start;
 mod steer;
 mod tell;
 mod when;
+mod init;
+mod new;
+mod out;
+mod uninstall;
+mod upgrade;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -53,6 +59,12 @@ enum Command {
     Stop(steer::Args),
     /// Answer an event of the client's (called by the client)
     Hook(hook::Args),
+    /// Adopt an existing folder, adding only what is missing
+    Init(init::Args),
+    /// Bring generated files up to this version, keeping your edits
+    Upgrade(upgrade::Args),
+    /// Take scaffold's wiring out of a project, and none of your work
+    Uninstall(uninstall::Args),
 }
 
 /// Runs the command that the process's arguments name.
@@ -85,6 +97,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Resume(args) => steer::resume(args),
         Command::Stop(args) => steer::stop(args),
         Command::Hook(args) => Ok(hook::run(args, cli.dir.map(|_| ".".into()))),
+        Command::Init(args) => init::run(args),
+        Command::Upgrade(args) => upgrade::run(args),
+        Command::Uninstall(args) => uninstall::run(args),
     }
 }
 

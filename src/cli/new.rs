@@ -1,29 +1,174 @@
 //! `scaffold new`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use dialoguer::Input;
 
-use super::out::say;
-use crate::generate::create::create;
-use crate::generate::template::{self, Template};
+use super::choices::{self, Choices};
+use super::out::{self, BOLD, say};
+use crate::claude::client::Client;
+use crate::claude::settings;
+use crate::generate::briefs::Briefs;
+use crate::generate::create;
+use crate::generate::github::Remote;
+use crate::generate::plan::Plan;
+use crate::generate::recipe::Recipe;
+use crate::problem::{describe, usage};
+use crate::project::config::Config;
+use crate::project::{DATA_LAKE, Project};
+use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder to create
-    name: PathBuf,
-    /// Ask nothing
-    #[arg(long, short)]
-    yes: bool,
+    /// The folder to create. One that is empty, or holds only data_lake/, will do
+    name: Option<PathBuf>,
+    /// A file, a folder, a URL, an arXiv id, or - for standard input (repeatable)
+    #[arg(long, value_name = "PATH|URL|-")]
+    brief: Vec<PathBuf>,
+    /// What you want, in words. It is saved as a brief
+    #[arg(long, value_name = "TEXT")]
+    goal: Option<String>,
+    /// Create a remote with `gh`, and push to it after each turn
+    #[arg(long, value_name = "VISIBILITY")]
+    github: Option<Visibility>,
     /// Do not start the loop
     #[arg(long)]
     no_start: bool,
+    #[command(flatten)]
+    choices: Choices,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Visibility {
+    Private,
+    Public,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let template = Template::built_in(template::DEFAULT).context("the default template is missing")?;
-    let name = create(&std::env::current_dir()?.join(args.name), &template)?.name();
-    say!("Created {name}/. Drop briefs into {name}/data_lake/ at any time.");
+    let root = match &args.name {
+        Some(name) => create::place(name)?,
+        None if args.choices.may_ask() => ask_for_name()?,
+        None => {
+            return Err(usage(
+                "the project needs a name",
+                "run `scaffold new NAME`, or `scaffold new .` for this folder",
+            ));
+        }
+    };
+    let remote = args.github.map(|visibility| Remote::check(&root, visibility == Visibility::Public)).transpose()?;
+    let mut recipe = args.choices.recipe(&root)?;
+    let briefs = gather_briefs(&args, &root, &recipe)?;
+    if let Some(remote) = &remote {
+        recipe.set("git", "push", true);
+        if remote.is_public && !wants_public_transcripts(&args.choices)? {
+            recipe.set("log", "commit", false);
+        }
+    }
+    let plan = create::plan(&root, &recipe)?;
+    if args.choices.dry_run {
+        describe_plan(&plan, &briefs, remote.as_ref());
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let more = if briefs.is_empty() { "" } else { "more " };
+    let project = create::create(&plan, &briefs, remote.as_ref())?;
+    let name = project.name();
+    say!("Created {BOLD}{name}/{BOLD:#}. Drop {more}briefs into {name}/{DATA_LAKE}/ at any time.");
+    match remote.map(|remote| remote.push(&project)) {
+        Some(Ok(address)) => say!("Pushed to {}, as it will be after each turn.", text::plain(&address)),
+        Some(Err(error)) => {
+            out::warning(&format!("the remote was created, but {error:#}\nIt is tried again after each turn."))
+        }
+        None => {}
+    }
+    let config = Config::load(&project)?;
+    choices::explain_project(&project, config.log.commit);
+    go_on(&args, &project, &config)
+}
+
+/// Starts the loop if it can and may, and otherwise says how.
+fn go_on(args: &Args, project: &Project, config: &Config) -> Result<ExitCode> {
+    match Client::find(&config.agent.command, project.root()) {
+        Ok(_) => {}
+        Err(error) => {
+            say!("\n{}", text::plain(&describe(&error)));
+        }
+    }
+    let _ = args.no_start;
+    if !settings::is_trusted(project.root()) {
+        say!("Claude Code will ask whether you trust the folder. Choose yes: its default is to exit.");
+    }
+    say!("Next: {BOLD}{}{BOLD:#}", choices::start_command(project.root()));
     Ok(ExitCode::SUCCESS)
+}
+
+fn ask_for_name() -> Result<PathBuf> {
+    let check = |name: &String| create::place(name.trim().as_ref()).map(drop).map_err(|error| error.to_string());
+    let name: String = Input::new().with_prompt("Project name").validate_with(check).interact_text()?;
+    create::place(name.trim().as_ref())
+}
+
+fn gather_briefs(args: &Args, root: &Path, recipe: &Recipe) -> Result<Briefs> {
+    let mut briefs = Briefs::for_project(root);
+    if let Some(goal) = &args.goal {
+        if goal.trim().is_empty() {
+            return Err(usage("--goal is empty", "say what you want, or leave --goal out"));
+        }
+        briefs.add_goal(goal)?;
+    }
+    for given in &args.brief {
+        add_brief(&mut briefs, given)?;
+    }
+    let document = recipe.template.manifest.brief.as_deref();
+    while briefs.is_empty() && args.choices.may_ask() {
+        let prompt = format!("{} (or Enter, to add a brief later)", text::plain(document.unwrap_or("Goal")));
+        let answer: String = Input::new().with_prompt(prompt).allow_empty(true).interact_text()?;
+        match answer.trim() {
+            "" => break,
+            goal if document.is_none() => briefs.add_goal(goal)?,
+            given => add_brief(&mut briefs, &typed_path(given)).unwrap_or_else(|error| out::error(&error)),
+        }
+    }
+    for path in &briefs.skipped {
+        out::warning(&format!("{} is a link or a special file, and is left out", path.display()));
+    }
+    Ok(briefs)
+}
+
+fn add_brief(briefs: &mut Briefs, given: &Path) -> Result<()> {
+    let is_download = given != Path::new("-") && !given.exists();
+    let _spinner = is_download.then(|| out::spinner().with_message("Downloading the brief"));
+    briefs.add(given)
+}
+
+/// No shell stands behind a prompt, to expand `~` or unquote a file that was dragged in.
+fn typed_path(typed: &str) -> PathBuf {
+    let unquoted =
+        shlex::split(typed).filter(|words| words.len() == 1).map_or(typed.into(), |mut words| words.remove(0));
+    match (unquoted.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => unquoted.into(),
+    }
+}
+
+fn wants_public_transcripts(choices: &Choices) -> Result<bool> {
+    say!("The repository will be public, briefs included. Committed transcripts would be public too:");
+    say!("they show all that the agent reads and runs, and redaction cannot catch every secret.");
+    Ok(choices.may_ask() && choices::confirm("Include transcripts?", false)?)
+}
+
+fn describe_plan(plan: &Plan, briefs: &Briefs, remote: Option<&Remote>) {
+    say!("Would create {}/ with:", Project::at(plan.root()).name());
+    let mut paths = plan.paths();
+    paths.extend(briefs.names().map(|name| Path::new(DATA_LAKE).join(name)));
+    paths.sort();
+    for path in paths {
+        say!("  {}", text::plain(&path.to_string_lossy()));
+    }
+    if let Some(remote) = remote {
+        say!("Would create a {} repository on GitHub, and push.", if remote.is_public { "public" } else { "private" });
+    }
+    say!("That was a dry run: nothing was changed.");
 }

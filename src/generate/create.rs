@@ -1,32 +1,102 @@
 //! A new project.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::plan::Plan;
-use super::template::{Answers, Template};
-use super::{commit, prepare, wiring};
-use crate::claude::settings::Settings;
-use crate::problem::problem;
-use crate::project::{DATA_LAKE, Project};
+use super::briefs::Briefs;
+use super::commit::{self, Interrupt};
+use super::github::Remote;
+use super::plan::{Plan, Undo};
+use super::recipe::Recipe;
+use super::record::Record;
+use super::{is_maintained, prepare, wiring};
+use crate::claude::settings::{self, Settings};
+use crate::problem::{problem, usage};
+use crate::project::{CONFIG, DATA_LAKE, LOCAL, Project};
+use crate::text;
 
-pub fn create(root: &Path, template: &Template) -> Result<Project> {
-    let project = Project::at(root);
-    if root.read_dir().into_iter().flatten().flatten().any(|entry| entry.file_name() != DATA_LAKE) {
-        return Err(problem(format!("{} is not empty", root.display()), "choose another name"));
+/// Where a project of this name would go, if the name is sound and the place is free.
+pub fn place(name: &Path) -> Result<PathBuf> {
+    let shown = text::one_line(&name.to_string_lossy(), 80);
+    let bad = |cause: &str| usage(format!("`{shown}` cannot name a project: {cause}"), "choose a name such as `atlas`");
+    let last = name.file_name().unwrap_or(name.as_os_str()).to_str().ok_or_else(|| bad("it is not UTF-8"))?;
+    let flaw = match last {
+        _ if last.trim().is_empty() => Some("it is empty"),
+        _ if last.trim() != last => Some("it starts or ends with a space"),
+        _ if last.len() > 255 => Some("it is longer than 255 bytes"),
+        _ if last.starts_with('-') => Some("it would be taken for an option"),
+        _ if last.contains(['\n', '\t']) || text::plain(last) != last => Some("it holds a control character"),
+        _ if name.iter().any(|part| part.eq_ignore_ascii_case(".git")) => Some("that name is git's own"),
+        _ => None,
+    };
+    flaw.map_or(Ok(()), |flaw| Err(bad(flaw)))?;
+
+    let parent = Path::new(".").join(name.parent().unwrap_or(name));
+    let root =
+        name.canonicalize().or_else(|_| parent.canonicalize().map(|parent| parent.join(last))).map_err(|error| {
+            problem(
+                format!("cannot create {shown}: {}: {error}", parent.display()),
+                "create that folder first, or give a plain name",
+            )
+        })?;
+    let is_welcome =
+        |entry: &std::fs::DirEntry| [DATA_LAKE, ".git", ".DS_Store"].iter().any(|name| entry.file_name() == *name);
+    let quoted = shlex::try_quote(&shown)?;
+    match root.read_dir().map(|entries| entries.flatten().all(|entry| is_welcome(&entry))) {
+        Ok(true) => Ok(root),
+        Err(error) if error.kind() == ErrorKind::NotFound && !root.is_symlink() => Ok(root),
+        Err(error) => {
+            Err(problem(format!("{shown} already exists, and is no usable folder: {error}"), "choose another name"))
+        }
+        Ok(false) if root.join(CONFIG).exists() => Err(problem(
+            format!("{shown} already exists, and is a project"),
+            format!("open it with `scaffold -C {quoted} start`"),
+        )),
+        Ok(false) => Err(problem(
+            format!("{shown} already exists and is not empty"),
+            format!("choose another name, or adopt that folder with `scaffold init {quoted}`"),
+        )),
     }
+}
+
+pub fn plan(root: &Path, recipe: &Recipe) -> Result<Plan> {
     let mut plan = Plan::new(root);
-    for (path, file) in template.render(&Answers::from_iter([("name".into(), project.name().into())]))? {
-        plan.write_file(path, file)?;
+    let mut record = Record::new(&recipe.template, &recipe.answers);
+    for (path, file) in &recipe.files {
+        if is_maintained(path) {
+            record.files.insert(path.clone(), text::decode(&file.bytes));
+        }
+        // Only in data_lake/ can a file be there already.
+        if !root.join(path).exists() && !(path.starts_with(DATA_LAKE) && root.join(DATA_LAKE).is_symlink()) {
+            plan.write_file(path, file.clone())?;
+        }
     }
-    wiring::plan(&mut plan, Settings::default())?;
-    let mut undo = plan.apply()?;
-    if commit::repository(root).is_none() {
-        commit::init(root, &mut undo)?;
+    let shared = Settings::parse(settings::SHARED, &plan.text(settings::SHARED)?.unwrap_or_default())?;
+    wiring::plan(&mut plan, shared)?;
+    recipe.configure(&mut plan)?;
+    record.write(&mut plan)?;
+    Ok(plan)
+}
+
+/// Writes the files, commits them and creates the remote. If any of it fails, nothing is left.
+pub fn create(plan: &Plan, briefs: &Briefs, remote: Option<&Remote>) -> Result<Project> {
+    let project = Project::at(plan.root());
+    let interrupt = Interrupt::defer()?;
+    let mut undo = Undo::default();
+    undo.make_folder(project.root())?;
+    commit::make_ready(project.root(), &mut undo)?;
+    plan.apply(&mut undo)?;
+    undo.will_create(project.path(LOCAL));
+    undo.will_create(project.path(settings::LOCAL));
+    briefs.copy_in(&mut undo, &interrupt)?;
+    let paths = plan.paths();
+    interrupt.check()?;
+    commit::commit(project.root(), &paths, &format!("Create {}", project.name()), &mut undo)?;
+    if let Some(remote) = remote {
+        remote.create(&project)?;
     }
-    let paths: Vec<PathBuf> = plan.changes.keys().cloned().collect();
-    commit::commit(root, &paths, &format!("Create {}", project.name()), &mut undo)?;
     undo.keep();
     prepare(&project)?;
     Ok(project)

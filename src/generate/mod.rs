@@ -1,9 +1,50 @@
 //! Templates → a plan → files: making, adopting, upgrading and leaving a project.
 
+pub mod adopt;
+pub mod briefs;
+mod cleanvibe;
 pub mod commit;
+pub mod consent;
 pub mod create;
+pub mod github;
 pub mod plan;
+pub mod recipe;
+mod record;
+mod source;
 pub mod template;
+pub mod uninstall;
+pub mod upgrade;
 mod wiring;
 
 pub use wiring::{prepare, repair_wiring};
+
+use crate::claude::settings::{INSTRUCTIONS, RULES};
+use crate::project::{DEVLOG, INTENT, QUEUE, README};
+
+const GITIGNORE: &str = ".gitignore";
+/// Generated to be filled in, after which they are the user's work.
+const OWN_DOCUMENTS: [&str; 4] = [INTENT, QUEUE, DEVLOG, README];
+
+/// Marks a folder that git would otherwise drop.
+fn is_placeholder(path: &str) -> bool {
+    path.ends_with("/.gitkeep")
+}
+
+/// Whether later versions have a say in a generated file.
+fn is_maintained(path: &str) -> bool {
+    !is_placeholder(path) && ([INSTRUCTIONS, RULES, GITIGNORE].contains(&path) || path.starts_with(".scaffold/"))
+}
+
+/// `text`, followed by those of `lines` that it lacks. A comment alone is not worth adding.
+fn with_lines(text: &str, lines: &str) -> String {
+    let missing: Vec<&str> = lines.lines().filter(|line| !text.lines().any(|held| held.trim_end() == *line)).collect();
+    if missing.iter().all(|line| line.is_empty() || line.starts_with('#')) {
+        return text.into();
+    }
+    let gap = match text.chars().last() {
+        None => "",
+        Some('\n') => "\n",
+        Some(_) => "\n\n",
+    };
+    format!("{text}{gap}{}\n", missing.join("\n"))
+}

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::record::RECORD;
 use crate::claude::settings::Settings;
 use crate::problem::problem;
 use crate::project::state;
@@ -20,6 +21,12 @@ const SIZE_LIMIT: u64 = 16 << 20;
 pub struct File {
     pub bytes: Vec<u8>,
     pub executable: bool,
+}
+
+impl File {
+    pub fn text(text: &str) -> Self {
+        Self { bytes: text.into(), executable: false }
+    }
 }
 
 #[derive(Debug)]
@@ -43,6 +50,16 @@ impl Plan {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.changes.keys().cloned().collect()
+    }
+
+    /// Whether anything will be at `path` after the changes so far.
+    pub fn has(&self, path: &str) -> bool {
+        let planned = self.changes.get(Path::new(path)).map(|change| change.after.is_some());
+        planned.unwrap_or_else(|| self.root.join(path).symlink_metadata().is_ok())
     }
 
     pub fn write_file(&mut self, path: impl AsRef<Path>, file: File) -> Result<()> {
@@ -136,11 +153,11 @@ impl Plan {
             let mut options = diffy::DiffOptions::new();
             options.set_original_filename(old_name).set_modified_filename(new_name).create_patch(&old, &new).to_string()
         };
-        self.changes.iter().map(one).collect()
+        // The record only repeats the other files.
+        self.changes.iter().filter(|(path, _)| *path != Path::new(RECORD)).map(one).collect()
     }
 
-    pub fn apply(&self) -> Result<Undo> {
-        let mut undo = Undo::default();
+    pub fn apply(&self, undo: &mut Undo) -> Result<()> {
         for (path, change) in &self.changes {
             let path = self.root.join(path);
             undo.make_folder(path.parent().unwrap_or(&self.root))?;
@@ -149,7 +166,15 @@ impl Plan {
             let before = change.before.clone();
             undo.push(move || drop(put(&path, before.as_ref(), mode)));
         }
-        Ok(undo)
+        Ok(())
+    }
+
+    /// Makes all the changes or none, and commits nothing.
+    pub fn apply_alone(&self) -> Result<()> {
+        let mut undo = Undo::default();
+        self.apply(&mut undo)?;
+        undo.keep();
+        Ok(())
     }
 
     /// Removes the folders that the plan's removals emptied.

@@ -6,18 +6,24 @@ use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::plan::File;
-use crate::problem::problem;
+use super::{GITIGNORE, is_maintained, source, with_lines};
+use crate::problem::{problem, usage};
+use crate::text;
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
-pub const DEFAULT: &str = "software";
+pub const BUILT_IN: [&str; 3] = ["software", "research", "replication"];
+pub const DEFAULT: &str = BUILT_IN[0];
 const MANIFEST: &str = "template.toml";
 /// Only files with this ending are rendered. The rest, cues among them, are copied.
 const RENDERED: &str = ".jinja";
 /// Ends a template that loops without end.
 const FUEL: u64 = 1_000_000;
+/// The project's name, which every template is given.
+pub const NAME: &str = "name";
 
 /// By path from the project's root.
 pub type Files = BTreeMap<String, File>;
@@ -25,43 +31,130 @@ pub type Answers = Map<String, Value>;
 
 pub struct Template {
     pub name: String,
+    pub manifest: Manifest,
+    pub is_built_in: bool,
     files: Files,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Manifest {
+    /// For a template that starts from a document: how to ask for it, in place of the goal.
+    pub brief: Option<String>,
+    #[serde(rename = "question")]
+    pub questions: Vec<Question>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Question {
+    pub name: String,
+    pub prompt: Option<String>,
+    /// `true` or `false` makes it a question of yes or no.
+    pub default: Option<Value>,
+    #[serde(default)]
+    pub choices: Vec<String>,
+}
+
+impl Question {
+    pub fn accept(&self, answer: &str) -> Result<Value> {
+        let refuse = |hint: String| usage(format!("`{answer}` is no answer to the question `{}`", self.name), hint);
+        if self.default.as_ref().is_some_and(Value::is_boolean) {
+            return match answer.to_lowercase().as_str() {
+                "true" | "yes" | "y" => Ok(true.into()),
+                "false" | "no" | "n" => Ok(false.into()),
+                _ => Err(refuse("answer `yes` or `no`".into())),
+            };
+        }
+        if self.choices.is_empty() {
+            return Ok(answer.into());
+        }
+        let choice = self.choices.iter().find(|choice| choice.eq_ignore_ascii_case(answer));
+        let hint = || text::did_you_mean(answer, self.choices.iter().map(String::as_str));
+        choice.map(|choice| choice.as_str().into()).ok_or_else(|| refuse(hint()))
+    }
+
+    fn flaw(&self) -> Option<&'static str> {
+        let is_variable = self.name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && self.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        match &self.default {
+            _ if !is_variable || self.name == NAME => Some("its name must be letters, digits and `_`, and not `name`"),
+            Some(Value::String(default)) if self.accept(default).is_err() => {
+                Some("its default is not among its choices")
+            }
+            None | Some(Value::String(_) | Value::Bool(_)) => None,
+            Some(_) => Some("its default must be text in quotes, `true` or `false`"),
+        }
+    }
+}
+
 impl Template {
-    pub fn built_in(name: &str) -> Option<Self> {
-        let mut files = embedded(name);
-        files.remove(MANIFEST)?;
-        Some(Self { name: name.into(), files })
+    /// A built-in template by name, a folder, or a git URL.
+    pub fn load(place: &str) -> Result<Self> {
+        let is_built_in = BUILT_IN.contains(&place);
+        let (name, mut files) = if is_built_in { (place.into(), embedded(place)) } else { source::fetch(place)? };
+        let source = files.remove(MANIFEST).map(|file| text::decode(&file.bytes)).unwrap_or_default();
+        let invalid = |line: String, cause: &str| {
+            problem(
+                format!("template {name}: {MANIFEST}{line}: {cause}"),
+                "give each [[question]] a `name`, and if you like a `prompt`, a `default` and `choices`",
+            )
+        };
+        let manifest: Manifest = toml_edit::de::from_str(&source).map_err(|error| {
+            let line = error.span().map(|span| format!(":{}", source[..span.start].matches('\n').count() + 1));
+            invalid(line.unwrap_or_default(), error.message().trim())
+        })?;
+        for question in &manifest.questions {
+            if let Some(flaw) = question.flaw() {
+                return Err(invalid(String::new(), &format!("question `{}`: {flaw}", question.name)));
+            }
+        }
+        Ok(Self { name, manifest, is_built_in, files })
+    }
+
+    /// A user's template, from its [`maintained_sources`](Self::maintained_sources).
+    pub(super) fn from_sources(name: &str, sources: &BTreeMap<String, String>) -> Self {
+        let files = sources.iter().map(|(path, source)| (path.clone(), File::text(source))).collect();
+        Self { name: name.into(), manifest: Manifest::default(), is_built_in: false, files }
+    }
+
+    /// Enough of a user's template to render it over a later base, when the template itself is gone.
+    pub(super) fn maintained_sources(&self) -> Option<BTreeMap<String, String>> {
+        let sources = self.files.iter().filter(|(name, _)| is_maintained(target(name)));
+        (!self.is_built_in).then(|| sources.map(|(name, file)| (name.clone(), text::decode(&file.bytes))).collect())
     }
 
     pub fn render(&self, answers: &Answers) -> Result<Files> {
-        let base = embedded("base");
         let mut environment = Environment::new();
         environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
-        environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_fuel(Some(FUEL));
         environment
             .set_loader(|name| Ok(TEMPLATES.get_file(name).and_then(|file| file.contents_utf8()).map(String::from)));
 
-        let mut sources = BTreeMap::new();
-        for (name, file) in base.iter().chain(&self.files) {
-            sources.insert(name.strip_suffix(RENDERED).unwrap_or(name), (name, file));
-        }
-        let render = |(path, (name, file)): (&str, (&String, &File))| {
-            if path == name {
-                return Ok((path.into(), file.clone()));
+        let mut rendered = Files::new();
+        for (name, file) in embedded("base").iter().chain(&self.files) {
+            let mut file = file.clone();
+            if name.ends_with(RENDERED) {
+                let text =
+                    environment.render_named_str(name, &text::decode(&file.bytes), minijinja::value::Serde(answers));
+                let hint = "correct that file; it can use `name` and the answers to the template's questions";
+                file.bytes = text.map_err(|error| problem(format!("template {}: {error}", self.name), hint))?.into();
             }
-            let context = minijinja::value::Serde(answers);
-            let text =
-                environment.render_named_str(name, &crate::text::decode(&file.bytes), context).map_err(|error| {
-                    problem(format!("template {}: {error}", self.name), "correct that file of the template")
-                })?;
-            Ok((path.into(), File { bytes: text.into(), executable: file.executable }))
-        };
-        sources.into_iter().map(render).collect()
+            // The loop depends on the base's entries, so a template only adds to them.
+            if let Some(base) = rendered.get(GITIGNORE).filter(|_| target(name) == GITIGNORE) {
+                file.bytes = with_lines(&text::decode(&file.bytes), &text::decode(&base.bytes)).into();
+            }
+            rendered.insert(target(name).into(), file);
+        }
+        Ok(rendered)
     }
+}
+
+/// The path in the project that a template's file becomes.
+pub(super) fn target(name: &str) -> &str {
+    name.strip_suffix(RENDERED).unwrap_or(name)
 }
 
 fn embedded(folder: &str) -> Files {
@@ -75,4 +168,42 @@ fn embedded(folder: &str) -> Files {
         }
     }
     files
+}
+
+/// The entries of .gitignore that the loop depends on.
+pub(super) fn base_ignores() -> &'static str {
+    include_str!("../../templates/base/.gitignore.jinja")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::project::CONFIG;
+    use crate::project::config::Config;
+
+    /// A setting added to `Config` fails here until the template shows it, with its true default.
+    #[test]
+    fn the_generated_config_shows_every_setting_with_its_default() {
+        let files = Template::load(DEFAULT).unwrap().render(&Answers::from_iter([(NAME.into(), "a".into())])).unwrap();
+        let source = text::decode(&files[CONFIG].bytes);
+        assert!(source.starts_with("format = 1\n"));
+        assert_eq!(Config::parse(&source).unwrap(), Config::default());
+
+        let uncommented = regex::Regex::new(r"(?m)^# (\w+ = )").unwrap().replace_all(&source, "$1");
+        let written: Value = toml_edit::de::from_str(&uncommented).unwrap();
+        let shown = serde_json::to_value(Config::parse(&uncommented).unwrap()).unwrap();
+        for (section, defaults) in serde_json::to_value(Config::default()).unwrap().as_object().unwrap() {
+            for (key, default) in defaults.as_object().unwrap() {
+                let value = written[section].get(key).unwrap_or_else(|| panic!("{section}.{key} is not shown"));
+                if default.is_null() {
+                    assert!(
+                        source.contains(&format!("For example:\n# {key} = {value}")),
+                        "{section}.{key} has no default"
+                    );
+                } else {
+                    assert_eq!(&shown[section][key], default, "{section}.{key}");
+                }
+            }
+        }
+    }
 }

@@ -23,7 +23,7 @@ pub(super) fn plan(plan: &mut Plan, mut settings: Settings) -> Result<()> {
 pub fn repair_wiring(project: &Project) -> Result<()> {
     let mut repairs = Plan::new(project.root());
     plan(&mut repairs, Settings::load(project.root(), settings::SHARED)?)?;
-    repairs.apply()?.keep();
+    repairs.apply_alone()?;
     prepare(project)
 }
 
@@ -62,7 +62,7 @@ fn keep_parents_out(project: &Project) -> Result<()> {
     if local != before && project.git().run(["check-ignore", "-q", settings::LOCAL]).is_ok() {
         let mut plan = Plan::new(project.root());
         plan.write_settings(settings::LOCAL, &local)?;
-        plan.apply()?.keep();
+        plan.apply_alone()?;
     }
     Ok(())
 }

@@ -1,0 +1,191 @@
+//! What `new` and `init` ask alike, and how the commands that change a project tell of it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use dialoguer::{Confirm, Input, Select};
+use serde_json::Value;
+
+use super::out::{self, say};
+use crate::claude::settings;
+use crate::generate::consent;
+use crate::generate::plan::Plan;
+use crate::generate::recipe::Recipe;
+use crate::generate::template::{self, Answers, Question, Template};
+use crate::problem::{problem, usage};
+use crate::project::Project;
+use crate::schedule::Schedule;
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Choices {
+    /// software (the default), research, replication, a folder or a git URL
+    #[arg(long)]
+    pub template: Option<String>,
+    /// Answer one of the template's questions (repeatable)
+    #[arg(long, value_name = "NAME=VALUE")]
+    answer: Vec<String>,
+    /// Accept the hooks, commands and settings that the template brings
+    #[arg(long)]
+    trust_template: bool,
+    /// When ticks fall due, as five-field cron [default: "7,37 * * * *"]
+    #[arg(long, value_name = "CRON", value_parser = |text: &str| Schedule::try_from(text.to_owned()))]
+    schedule: Option<Schedule>,
+    /// Ask nothing, and take the defaults
+    #[arg(long, short)]
+    yes: bool,
+    /// Show what would be written, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+impl Choices {
+    pub fn may_ask(&self) -> bool {
+        !self.yes && out::is_interactive() && std::io::IsTerminal::is_terminal(&std::io::stderr())
+    }
+
+    pub fn recipe(&self, root: &Path) -> Result<Recipe> {
+        let template = Template::load(self.template.as_deref().unwrap_or(template::DEFAULT))?;
+        let mut answers = self.answers(&template.manifest.questions)?;
+        answers.insert(template::NAME.into(), Project::at(root).name().into());
+        let recipe = Recipe::new(template, answers)?;
+        if !recipe.template.is_built_in {
+            self.get_consent(&recipe)?;
+        }
+        Ok(self.scheduled(recipe))
+    }
+
+    pub fn scheduled(&self, mut recipe: Recipe) -> Recipe {
+        if let Some(schedule) = &self.schedule {
+            recipe.set("loop", "schedule", String::from(schedule.clone()));
+        }
+        recipe
+    }
+
+    fn answers(&self, questions: &[Question]) -> Result<Answers> {
+        let mut answers = Answers::new();
+        for given in &self.answer {
+            let Some((name, answer)) = given.split_once('=') else {
+                return Err(usage(format!("--answer {given} has no value"), format!("write --answer {given}=VALUE")));
+            };
+            let question = questions.iter().find(|question| question.name == name).ok_or_else(|| {
+                let names = questions.iter().map(|question| question.name.as_str());
+                let hint =
+                    if questions.is_empty() { "leave --answer out".into() } else { text::did_you_mean(name, names) };
+                usage(format!("the template has no question `{name}`"), hint)
+            })?;
+            answers.insert(name.into(), question.accept(answer)?);
+        }
+        for question in questions {
+            let name = &question.name;
+            let answer = match &question.default {
+                _ if answers.contains_key(name) => continue,
+                _ if self.may_ask() => ask(question)?,
+                Some(default) => default.clone(),
+                None => {
+                    return Err(usage(
+                        format!("the template's question `{name}` has no answer"),
+                        format!("pass --answer {name}=VALUE"),
+                    ));
+                }
+            };
+            answers.insert(name.clone(), answer);
+        }
+        Ok(answers)
+    }
+
+    fn get_consent(&self, recipe: &Recipe) -> Result<()> {
+        let powers = consent::powers(&recipe.files)?;
+        if powers.is_empty() {
+            return Ok(());
+        }
+        say!("The template {} brings these, which act with your rights:", text::plain(&recipe.template.name));
+        for power in powers {
+            say!("  {power}");
+        }
+        if self.trust_template || self.dry_run {
+            Ok(())
+        } else if !self.may_ask() {
+            Err(problem(
+                "the template needs your consent, so nothing was changed",
+                "if you accept the above, pass --trust-template",
+            ))
+        } else if confirm("Accept them?", false)? {
+            Ok(())
+        } else {
+            bail!("the template was declined, so nothing was changed")
+        }
+    }
+}
+
+pub fn confirm(prompt: &str, default: bool) -> Result<bool> {
+    Ok(Confirm::new().with_prompt(prompt).default(default).wait_for_newline(true).interact()?)
+}
+
+fn ask(question: &Question) -> Result<Value> {
+    let prompt = text::plain(question.prompt.as_ref().unwrap_or(&question.name));
+    let default = question.default.as_ref().and_then(Value::as_str);
+    if let Some(Value::Bool(default)) = question.default {
+        Ok(confirm(&prompt, default)?.into())
+    } else if question.choices.is_empty() {
+        let input = Input::<String>::new().with_prompt(prompt);
+        Ok(default
+            .into_iter()
+            .fold(input, |input, default| input.default(text::plain(default)))
+            .interact_text()?
+            .into())
+    } else {
+        let first = question.choices.iter().position(|choice| Some(choice.as_str()) == default).unwrap_or(0);
+        let shown = question.choices.iter().map(|choice| text::plain(choice));
+        let chosen = Select::new().with_prompt(prompt).items(shown).default(first).interact()?;
+        Ok(question.choices[chosen].as_str().into())
+    }
+}
+
+pub fn list_changes(plan: &Plan) {
+    for (path, change) in &plan.changes {
+        let verb = match (&change.before, &change.after) {
+            (None, _) => "added",
+            (_, None) => "removed",
+            _ => "changed",
+        };
+        say!("  {verb:8}{}", text::plain(&path.to_string_lossy()));
+    }
+}
+
+pub fn show_diff(plan: &Plan) {
+    say!("{}", text::plain(&plan.diff()));
+    say!("That was a dry run: nothing was changed.");
+}
+
+pub fn name_uncommitted(paths: &[PathBuf]) {
+    if !paths.is_empty() {
+        let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        say!("Left for you to commit, beside edits of yours or ignored by git: {}.", text::plain(&names.join(", ")));
+    }
+}
+
+/// What a person should know before the first session.
+pub fn explain_project(project: &Project, commits_transcripts: bool) {
+    for path in settings::parent_instructions(project.root()) {
+        say!(
+            "{} is in a parent folder, and is kept out of this project's sessions.",
+            text::plain(&path.to_string_lossy())
+        );
+    }
+    if commits_transcripts {
+        say!("Transcripts are committed to sessions/, with the secrets that we recognise removed.");
+    } else {
+        say!("Transcripts stay out of git (`log.commit = false`).");
+    }
+}
+
+/// The command that opens the project from here.
+pub fn start_command(root: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    if here.starts_with(root) {
+        return "scaffold start".into();
+    }
+    let path = root.strip_prefix(here).unwrap_or(root).to_string_lossy();
+    format!("cd {} && scaffold start", text::plain(&shlex::try_quote(&path).unwrap_or_default()))
+}

@@ -1,0 +1,76 @@
+//! `scaffold init`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::choices::{self, Choices};
+use super::out::{self, BOLD, say};
+use crate::generate::adopt;
+use crate::problem::problem;
+use crate::project::config::Config;
+use crate::project::{Project, SESSIONS};
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder to adopt
+    #[arg(default_value = ".")]
+    folder: PathBuf,
+    #[command(flatten)]
+    choices: Choices,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let project = Project::at(&adopt::place(&args.folder)?);
+    let name = text::plain(&project.name());
+    let earlier = adopt::earlier_recipe(project.root())?;
+    let is_first_time = earlier.is_none();
+    let recipe = match (earlier, &args.choices.template) {
+        (None, _) => args.choices.recipe(project.root())?,
+        (Some(recipe), Some(asked)) if !asked.contains(&recipe.template.name) => {
+            return Err(problem(
+                format!("{name} is a project already, made from the template {}", recipe.template.name),
+                "to change templates, run `scaffold uninstall` first; it keeps your work",
+            ));
+        }
+        (Some(recipe), _) => args.choices.scheduled(recipe),
+    };
+    let adoption = adopt::plan(project.root(), &recipe)?;
+    if adoption.plan.changes.is_empty() {
+        if !args.choices.dry_run {
+            crate::generate::prepare(&project)?;
+        }
+        say!("{name} is a project already, and nothing is missing.");
+        return Ok(ExitCode::SUCCESS);
+    }
+    if is_first_time && !adoption.from_cleanvibe && holds_other_files(&project) {
+        out::warning(&format!(
+            "{SESSIONS}/ holds files of yours. Transcripts go there, and changes there do not count as work."
+        ));
+    }
+    if args.choices.dry_run {
+        choices::show_diff(&adoption.plan);
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let left = adopt::adopt(&adoption.plan)?;
+    say!("Adopted {BOLD}{name}/{BOLD:#}.");
+    choices::list_changes(&adoption.plan);
+    if adoption.from_cleanvibe {
+        say!("cleanvibe's hooks and loop instructions are retired. What you added to its CLAUDE.md is kept.");
+    }
+    choices::name_uncommitted(&left);
+    choices::explain_project(&project, Config::load(&project)?.log.commit);
+    say!(
+        "Next: put a brief in data_lake/ or an item in queue.md, then {BOLD}{}{BOLD:#}",
+        choices::start_command(project.root())
+    );
+    Ok(ExitCode::SUCCESS)
+}
+
+fn holds_other_files(project: &Project) -> bool {
+    let mut entries = project.path(SESSIONS).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    entries.any(|path| path.extension().is_some_and(|ending| ending != "md" && ending != "jsonl"))
+}

@@ -1,0 +1,34 @@
+//! `scaffold uninstall`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::choices;
+use super::out::say;
+use crate::generate::uninstall;
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show the diff, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let project = super::current_project()?;
+    let removal = uninstall::plan(&project)?;
+    if args.dry_run {
+        choices::show_diff(&removal.plan);
+        return Ok(ExitCode::SUCCESS);
+    }
+    let left = uninstall::uninstall(&removal.plan)?;
+    say!("scaffold is out of {}/. Your work, briefs and transcripts stay.", text::plain(&project.name()));
+    choices::list_changes(&removal.plan);
+    if !removal.edited.is_empty() {
+        say!("Kept, since you edited them: {}.", text::plain(&removal.edited.join(", ")));
+    }
+    choices::name_uncommitted(&left);
+    Ok(ExitCode::SUCCESS)
+}

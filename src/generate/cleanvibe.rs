@@ -1,0 +1,94 @@
+//! Retiring cleanvibe's hooks and loop instructions, so that nothing fires twice.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::commit;
+use super::plan::{File, Plan};
+use crate::claude::settings::{INSTRUCTIONS, Settings};
+use crate::text;
+
+const MARKER: &str = ".cleanvibe.json";
+const SCRIPTS: [&str; 3] =
+    [".claude/hooks/save_session_log.py", ".claude/hooks/intent_staleness.py", ".claude/scripts/data_lake_intake.py"];
+/// The skills that arm a loop, or that would bring those back. Its other skills stay.
+const LOOP_SKILLS: [&str; 3] = [
+    ".claude/skills/autonomous-loop/SKILL.md",
+    ".claude/skills/cron-is-local/SKILL.md",
+    ".claude/skills/cleanvibe-update-check/SKILL.md",
+];
+/// For each line of the CLAUDE.md that cleanvibe 2.0.4 writes, the first 8 digits of its SHA-256.
+const KNOWN_LINES: &str = include_str!("cleanvibe-lines.txt");
+/// Its lines that differ from one project to the next.
+const DATED_LINES: [&str; 2] = ["Today's date is ", "- **Last cleanvibe update check:**"];
+const LOOP_WORDS: [&str; 4] = ["CronCreate", "[cleanvibe cron]", "data_lake_intake.py", "autonomous-loop"];
+
+/// Whether the folder was cleanvibe's.
+pub fn retire(plan: &mut Plan, settings: &mut Settings) -> Result<bool> {
+    let Some(marker) = plan.text(MARKER)? else { return Ok(false) };
+    settings.remove_hooks_where(|_, command| SCRIPTS.iter().any(|script| command.contains(script)));
+
+    let files: Vec<PathBuf> = SCRIPTS.iter().chain(&LOOP_SKILLS).map(PathBuf::from).collect();
+    let unsaved = match commit::repository(plan.root()) {
+        Some(_) => commit::uncommitted(plan.root(), &files)?,
+        None => files.iter().cloned().collect(),
+    };
+    for path in &files {
+        // What git does not hold may be the user's edit.
+        if let Some(text) = plan.text(path)?.filter(|_| unsaved.contains(path)) {
+            plan.write_file(format!("{}.retired", path.display()), File::text(&text))?;
+        }
+        plan.remove(path)?;
+    }
+    plan.remove(MARKER)?;
+
+    if let Some(instructions) = plan.text(INSTRUCTIONS)? {
+        let marker: serde_json::Value = serde_json::from_str(&marker).unwrap_or_default();
+        match users_part(&instructions, &format!("# {}", marker["name"].as_str().unwrap_or_default())) {
+            rest if rest.is_empty() => plan.remove(INSTRUCTIONS)?,
+            rest => plan.write_text(INSTRUCTIONS, &rest)?,
+        }
+    }
+    Ok(true)
+}
+
+/// The paragraphs and list items that the user added or edited, under their headings.
+fn users_part(instructions: &str, title: &str) -> String {
+    let is_known = |line: &&str| {
+        let line = line.trim_end();
+        line.is_empty()
+            || line == title
+            || DATED_LINES.iter().any(|start| line.starts_with(start))
+            || KNOWN_LINES.split_whitespace().any(|known| text::digest(line).starts_with(known))
+    };
+    let lines: Vec<&str> = instructions.lines().collect();
+    let starts_block = |line: &str| {
+        line.starts_with('#')
+            || line.starts_with("- ")
+            || line.split_once(". ").is_some_and(|(number, _)| number.parse::<u8>().is_ok())
+    };
+    let blocks = lines
+        .chunk_by(|above, line| line.is_empty() || !(above.is_empty() || above.starts_with('#') || starts_block(line)));
+
+    let (mut kept, mut heading): (Vec<&str>, Option<&[&str]>) = (Vec::new(), None);
+    for block in blocks {
+        if block[0].starts_with('#') {
+            heading = None;
+        }
+        if block.iter().all(is_known) {
+            heading = if block[0].starts_with("##") { Some(block) } else { heading };
+            continue;
+        }
+        if let Some(heading) = heading.take() {
+            kept.extend(kept.last().is_some_and(|line| !line.is_empty()).then_some(""));
+            kept.extend(heading);
+        }
+        let is_retired = |line: &&str| {
+            LOOP_WORDS.iter().any(|word| line.contains(word)) || DATED_LINES.iter().any(|start| line.starts_with(start))
+        };
+        let keeps_whole = !block.iter().any(is_retired);
+        kept.extend(block.iter().filter(|line| keeps_whole || line.is_empty() || !is_known(line)));
+    }
+    if kept.is_empty() { String::new() } else { format!("{}\n", kept.join("\n").trim_end()) }
+}

@@ -1,0 +1,58 @@
+//! What a user's template would let run later, to be shown before it is used.
+
+use anyhow::Result;
+
+use super::plan::File;
+use super::template::Files;
+use crate::claude::settings::{self, Settings};
+use crate::cues::Cue;
+use crate::problem::problem;
+use crate::project::config::Config;
+use crate::project::{CONFIG, CUES};
+use crate::text;
+
+/// A line for each hook, command, setting and program among `files`.
+pub fn powers(files: &Files) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for (path, file) in files {
+        lines.extend(powers_of(path, file)?.iter().map(|power| text::plain(&format!("{path}: {power}"))));
+    }
+    Ok(lines)
+}
+
+fn powers_of(path: &str, file: &File) -> Result<Vec<String>> {
+    let source = || text::decode(&file.bytes);
+    let lower = path.to_lowercase();
+    Ok(if path == CONFIG {
+        changed_settings(&Config::parse(&source())?)?
+    } else if path.starts_with(CUES) && lower.ends_with(".md") {
+        command_of_cue(path, &source())?.map(|command| format!("runs {command:?}")).into_iter().collect()
+    } else if settings::is_settings_file(&lower) {
+        Settings::parse(path, &source())?.describe()
+    } else if lower.starts_with(".claude/") || lower.contains("/.claude/") {
+        vec!["is loaded by Claude Code, and can bring hooks and commands".into()]
+    } else if lower == ".pre-commit-config.yaml" || lower.starts_with(".husky/") || lower.starts_with("lefthook") {
+        vec!["sets up git hooks".into()]
+    } else if file.executable {
+        vec!["is a program".into()]
+    } else {
+        Vec::new()
+    })
+}
+
+fn changed_settings(config: &Config) -> Result<Vec<String>> {
+    let (set, defaults) = (serde_json::to_value(config)?, serde_json::to_value(Config::default())?);
+    let mut lines = Vec::new();
+    for section in ["agent", "budget", "cues", "git", "notify"] {
+        let changed =
+            set[section].as_object().into_iter().flatten().filter(|(key, value)| defaults[section][key] != **value);
+        lines.extend(changed.map(|(key, value)| format!("sets {section}.{key} = {value}")));
+    }
+    Ok(lines)
+}
+
+fn command_of_cue(path: &str, source: &str) -> Result<Option<String>> {
+    let cue = Cue::parse(source)
+        .map_err(|flaw| problem(format!("the template's cue {path}:{}: {}", flaw.line, flaw.what), flaw.hint))?;
+    Ok(cue.run.map(|command| command.text))
+}

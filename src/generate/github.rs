@@ -1,0 +1,62 @@
+//! A remote on GitHub, through the user's own `gh`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::commit;
+use crate::problem::problem;
+use crate::project::Project;
+use crate::{process, text};
+
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+pub struct Remote {
+    gh: PathBuf,
+    pub is_public: bool,
+}
+
+impl Remote {
+    /// Checks what can be known before anything is made.
+    pub fn check(root: &Path, is_public: bool) -> Result<Self> {
+        if let Some(top) = commit::repository(root) {
+            return Err(problem(
+                format!("--github needs a new repository, and {} is one already", top.display()),
+                "leave --github out; to push to that repository's remote, set `git.push = true` in .scaffold/config.toml",
+            ));
+        }
+        let gh = which::which("gh").map_err(|_| {
+            problem(
+                "--github needs the GitHub CLI, and `gh` was not found",
+                "install it from https://cli.github.com, then run `gh auth login`",
+            )
+        })?;
+        Ok(Self { gh, is_public })
+    }
+
+    pub(super) fn create(&self, project: &Project) -> Result<()> {
+        let visibility = if self.is_public { "--public" } else { "--private" };
+        let mut command = Command::new(&self.gh);
+        command.args(["repo", "create", &project.name(), visibility, "--source", ".", "--remote", "origin"]);
+        command.current_dir(project.root()).env("GH_PROMPT_DISABLED", "1");
+        let finished = process::run_limited(&mut command, b"", TIME_LIMIT).context("cannot run gh")?;
+        if finished.succeeded() {
+            return Ok(());
+        }
+        let cause =
+            if finished.timed_out { "no answer in two minutes".into() } else { text::one_line(&finished.stderr, 400) };
+        Err(problem(
+            format!("gh repo create failed: {cause}\nThe project was not created."),
+            "check `gh auth status` and that the name is free on GitHub, or leave --github out",
+        ))
+    }
+
+    /// The first push, which gives the remote's address. The remote exists by now, so a failure undoes nothing.
+    pub fn push(&self, project: &Project) -> Result<String> {
+        let git = project.git();
+        git.run(["push", "-q", "--set-upstream", "origin", "HEAD"])?;
+        git.run(["remote", "get-url", "origin"])
+    }
+}

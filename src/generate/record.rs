@@ -1,0 +1,97 @@
+//! `.scaffold/generated.json`: what was generated, so that it can be told from the user's edits.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::plan::Plan;
+use super::template::{Answers, BUILT_IN, Template};
+use crate::claude::settings::{INSTRUCTIONS, RULES};
+use crate::problem::problem;
+use crate::project::config::{Config, FORMAT};
+use crate::project::{CONFIG, Project};
+use crate::text;
+
+pub const RECORD: &str = ".scaffold/generated.json";
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Record {
+    /// Of the program that last wrote the files.
+    pub version: String,
+    pub template: String,
+    pub answers: Answers,
+    /// For a template that is not built in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sources: Option<BTreeMap<String, String>>,
+    /// Each file as it was generated. For .gitignore, the lines that were added.
+    pub files: BTreeMap<String, String>,
+}
+
+impl Record {
+    pub fn new(template: &Template, answers: &Answers) -> Self {
+        Self {
+            version: VERSION.into(),
+            template: template.name.clone(),
+            answers: answers.clone(),
+            sources: template.maintained_sources(),
+            files: BTreeMap::new(),
+        }
+    }
+
+    /// Refuses a project that a later version has written, which this one could only damage.
+    pub fn load(root: &Path) -> Result<Option<Self>> {
+        let plan = Plan::new(root);
+        let source = plan.text(RECORD)?;
+        let loose: Value = source.as_deref().and_then(|source| serde_json::from_str(source).ok()).unwrap_or_default();
+        let config: Value =
+            plan.text(CONFIG)?.and_then(|source| toml_edit::de::from_str(&source).ok()).unwrap_or_default();
+        let format = config["format"].as_u64().unwrap_or(FORMAT);
+        if let Some(needed) = loose["version"].as_str().filter(|version| numbers(version) > numbers(VERSION)) {
+            return Err(problem(
+                format!("this project (format {format}) needs scaffold {needed} or later, and this is {VERSION}"),
+                "install it with `cargo install scaffold-loop`",
+            ));
+        }
+        if format != FORMAT {
+            Config::load(&Project::at(root))?;
+        }
+        let Some(source) = source else { return Ok(None) };
+        let damaged = |cause: String| {
+            problem(format!("{RECORD} is damaged: {cause}"), format!("restore it with `git checkout -- {RECORD}`"))
+        };
+        let record: Self = serde_json::from_str(&source).map_err(|error| damaged(error.to_string()))?;
+        let is_plain = |path: &String| Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
+        match record.files.keys().chain(record.sources.iter().flat_map(BTreeMap::keys)).find(|path| !is_plain(path)) {
+            Some(path) => Err(damaged(format!("{path} is not in the project"))),
+            None => Ok(Some(record)),
+        }
+    }
+
+    pub fn template(&self) -> Result<Template> {
+        match &self.sources {
+            Some(sources) => Ok(Template::from_sources(&self.template, sources)),
+            None if BUILT_IN.contains(&self.template.as_str()) => Template::load(&self.template),
+            None => Err(problem(
+                format!("{RECORD}: no built-in template is named `{}`", self.template),
+                text::did_you_mean(&self.template, BUILT_IN),
+            )),
+        }
+    }
+
+    /// Where a template's file is in this project: beside a CLAUDE.md of the user's, ours is a rules file.
+    pub fn place<'a>(&self, path: &'a str) -> &'a str {
+        if path == INSTRUCTIONS && self.files.contains_key(RULES) { RULES } else { path }
+    }
+
+    pub fn write(&self, plan: &mut Plan) -> Result<()> {
+        plan.write_text(RECORD, &(serde_json::to_string_pretty(self)? + "\n"))
+    }
+}
+
+fn numbers(version: &str) -> Vec<u64> {
+    version.split(['.', '-', '+']).take(3).map(|part| part.parse().unwrap_or(0)).collect()
+}

@@ -1,0 +1,98 @@
+//! Taking our wiring out again, and none of the user's work.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::adopt::{IMPORT_AGENTS, ORIGINALS, Originals};
+use super::commit::{self, BesideEdits};
+use super::plan::{File, Plan};
+use super::record::{RECORD, Record};
+use super::{GITIGNORE, OWN_DOCUMENTS, is_maintained, is_placeholder, template};
+use crate::claude::settings::{self, Settings};
+use crate::problem::problem;
+use crate::project::owner::Owner;
+use crate::project::{LOCAL, Project, SEEN, SHIM, registry, state};
+use crate::text;
+
+pub struct Removal {
+    pub plan: Plan,
+    /// Generated files that stay, because the user has edited them.
+    pub edited: Vec<String>,
+}
+
+pub fn plan(project: &Project) -> Result<Removal> {
+    if let Some(owner) = Owner::alive(project) {
+        return Err(problem(
+            format!("the loop is running: {}", owner.describe()),
+            "end it with `scaffold stop`, then try again",
+        ));
+    }
+    let mut plan = Plan::new(project.root());
+    let originals: Originals = state::load(&project.local(ORIGINALS));
+    let original =
+        |path: &str| originals.get(Path::new(path)).map(|bytes| File { bytes: bytes.clone(), executable: false });
+
+    let mut shared = Settings::load(project.root(), settings::SHARED)?;
+    shared.unwire();
+    let is_same = |file: &File| {
+        Settings::parse(settings::SHARED, &text::decode(&file.bytes)).is_ok_and(|old| old.acts_like(&shared))
+    };
+    match original(settings::SHARED).filter(is_same) {
+        Some(file) => plan.write_file(settings::SHARED, file)?,
+        None if shared.is_empty() => plan.remove(settings::SHARED)?,
+        None => plan.write_settings(settings::SHARED, &shared)?,
+    }
+    let mut keeps_local_settings = project.path(settings::LOCAL).exists();
+    if let Ok(before) = Settings::load(project.root(), settings::LOCAL) {
+        let mut local = before.clone();
+        local.set_excluded(&settings::parent_instructions(project.root()), false);
+        if local != before && local.is_empty() {
+            plan.remove(settings::LOCAL)?;
+            keeps_local_settings = false;
+        } else {
+            plan.write_settings(settings::LOCAL, &local)?;
+        }
+    }
+
+    let mut edited = Vec::new();
+    for (path, generated) in Record::load(project.root())?.map(|record| record.files).unwrap_or_default() {
+        let Some(now) = plan.text(&path)? else { continue };
+        if path == GITIGNORE {
+            // Personal settings that stay must stay out of git.
+            let is_ours = |line: &str| {
+                [generated.as_str(), template::base_ignores()]
+                    .iter()
+                    .all(|block| block.lines().any(|ours| ours == line))
+                    && !(keeps_local_settings && line.ends_with(settings::LOCAL))
+            };
+            let rest = now.lines().filter(|line| !is_ours(line)).collect::<Vec<_>>().join("\n");
+            match original(GITIGNORE).filter(|file| text::decode(&file.bytes).trim_end() == rest.trim_end()) {
+                Some(file) => plan.write_file(GITIGNORE, file)?,
+                None if rest.trim().is_empty() => plan.remove(GITIGNORE)?,
+                None => plan.write_text(GITIGNORE, &format!("{}\n", rest.trim_matches('\n')))?,
+            }
+        } else if now.strip_prefix(IMPORT_AGENTS).unwrap_or(&now) == generated {
+            if is_maintained(&path) || is_placeholder(&path) || OWN_DOCUMENTS.contains(&path.as_str()) {
+                plan.remove(&path)?;
+            }
+        } else if is_maintained(&path) {
+            edited.push(path);
+        }
+    }
+    for path in [SHIM, SEEN, RECORD, ".scaffold/cues/.gitkeep"] {
+        plan.remove(path)?;
+    }
+    Ok(Removal { plan, edited })
+}
+
+/// Gives the files that were left uncommitted.
+pub fn uninstall(plan: &Plan) -> Result<Vec<PathBuf>> {
+    let project = Project::at(plan.root());
+    let mut left = commit::land(plan, "Remove scaffold's wiring", BesideEdits::CommitTheRest)?;
+    left.retain(|path| path != Path::new(settings::LOCAL));
+    let _ = std::fs::remove_dir_all(project.path(LOCAL));
+    plan.prune();
+    registry::remove(&project);
+    Ok(left)
+}
