@@ -12,8 +12,6 @@ mod steer;
 mod tell;
 mod when;
 mod init;
-mod new;
-mod out;
 mod uninstall;
 mod upgrade;
 
