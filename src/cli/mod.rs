@@ -3,6 +3,7 @@
 mod choices;
 mod cues;
 mod hook;
+mod init;
 mod new;
 mod out;
 mod preview;
@@ -10,10 +11,9 @@ mod run;
 mod start;
 mod steer;
 mod tell;
-mod when;
-mod init;
 mod uninstall;
 mod upgrade;
+mod when;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -8,6 +8,7 @@ use dialoguer::Input;
 
 use super::choices::{self, Choices};
 use super::out::{self, BOLD, say};
+use super::{preview, start};
 use crate::claude::client::Client;
 use crate::claude::settings;
 use crate::generate::briefs::Briefs;
@@ -90,13 +91,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Starts the loop if it can and may, and otherwise says how.
 fn go_on(args: &Args, project: &Project, config: &Config) -> Result<ExitCode> {
-    match Client::find(&config.agent.command, project.root()) {
-        Ok(_) => {}
-        Err(error) => {
-            say!("\n{}", text::plain(&describe(&error)));
-        }
+    let client = Client::find(&config.agent.command, project.root());
+    if client.is_ok() && !args.no_start && out::is_interactive() {
+        return start::launch(project, &[]);
     }
-    let _ = args.no_start;
+    say!();
+    preview::print(project)?;
+    say!();
+    if let Err(error) = client {
+        say!("{}", text::plain(&describe(&error)));
+    }
     if !settings::is_trusted(project.root()) {
         say!("Claude Code will ask whether you trust the folder. Choose yes: its default is to exit.");
     }
