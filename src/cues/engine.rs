@@ -15,6 +15,7 @@ use crate::text;
 const PREFIX: &str = "[scaffold] ";
 /// One cue's share of a reply, in characters. It leaves room for a tick's own lines.
 const CUE_LIMIT: usize = 8000;
+const CUT: &str = "That text is too long, and its end was cut off.";
 const RETRY: &str = "This step was held once and did not run. Sent again, it will run.";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -205,7 +206,10 @@ impl<'a> Verdict<'a> {
 
     fn speak(&mut self, words: &str, ledger: &mut Ledger, room: &mut usize) {
         let name = &self.entry.name;
-        let lines = text::clip(&prefixed(&text::clip(words, CUE_LIMIT)), CUE_LIMIT);
+        let mut lines = prefixed(&text::clip(words, CUE_LIMIT));
+        if lines.chars().nth(CUE_LIMIT).is_some() {
+            lines = format!("{}\n{PREFIX}{CUT}", text::clip(&lines, CUE_LIMIT - PREFIX.len() - CUT.len() - 1));
+        }
         let size = lines.chars().count() + 1;
         if size > *room && !self.cue.is_gate() {
             self.why.push_str(", but it does not fit, and waits for the next event");

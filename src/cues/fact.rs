@@ -59,7 +59,7 @@ const FACTS: &[(&str, Reader)] = &[
     ("session.band", |view| session::band(compactions(view)).into()),
     ("session.resumed", |view| view.scope.cause.resumed.into()),
     ("session.subagent", |view| view.scope.cause.subagent.into()),
-    ("session.untested_edits", |view| view.scope.session.untested_edits().into()),
+    ("session.untested_edits", untested_edits),
     ("step.tool", |view| view.scope.cause.tool.clone().unwrap_or_default().into()),
     ("step.command", |view| view.scope.cause.command.clone().unwrap_or_default().into()),
     ("step.writes", |view| view.scope.cause.writes.into()),
@@ -123,6 +123,12 @@ fn trouble(view: &View, kind: Kind) -> Value {
 /// The client reports a compaction as complete only after the moment that follows it.
 fn compactions(view: &View) -> u32 {
     view.scope.session.compactions() + u32::from(view.scope.cause.moment == Moment::Compact)
+}
+
+/// `pytest && git commit` brings its own tests.
+fn untested_edits(view: &View) -> Value {
+    let is_testing = view.scope.cause.command.as_deref().is_some_and(session::runs_tests);
+    if is_testing { 0 } else { view.scope.session.untested_edits() }.into()
 }
 
 fn of_file(view: &View, measure: fn(&Path) -> Option<u64>) -> Value {

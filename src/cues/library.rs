@@ -1,7 +1,9 @@
 //! All the cues that apply to a project: its own, then the user's, then ours.
 
 use std::collections::BTreeMap;
+use std::fs::Metadata;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -20,6 +22,8 @@ static READY_MADE: Dir = include_dir!("$CARGO_MANIFEST_DIR/hooks/library");
 const FIRST: [&str; 6] = ["intent", "briefs", "queue", "constraints", "item-in-hand", "messages"];
 const CACHE: &str = "cues/library.json";
 const SIZE_LIMIT: u64 = 64 << 10;
+/// Folders within folders, which also ends a loop of links.
+const DEPTH_LIMIT: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Origin {
@@ -67,6 +71,8 @@ pub struct Library {
 
 struct Found {
     origin: Origin,
+    /// With its subfolders, so that `git/push.md` and `web/push.md` are two cues.
+    name: String,
     path: PathBuf,
 }
 
@@ -103,21 +109,23 @@ impl Library {
     fn parse(project: &Project, found: Vec<Found>, stamp: u64) -> Self {
         let mut by_name = BTreeMap::new();
         let mut add = |name: String, origin, file, source: Result<&str, Flaw>| {
-            let refuses =
-                |line: &str| line.split_once(':').is_some_and(|(_, value)| ["deny", "hold"].contains(&value.trim()));
-            let is_meant_as_gate = source.as_ref().is_ok_and(|source| source.to_lowercase().lines().any(refuses));
+            let is_meant_as_gate = source.as_ref().is_ok_and(|source| source.to_lowercase().lines().any(names_a_gate));
             let cue = source.and_then(Cue::parse);
             by_name.insert(name.clone(), Entry { name, origin, file, cue, is_meant_as_gate, off: false });
         };
         for (name, source) in embedded(&BUILT_IN) {
             add(name.clone(), Origin::BuiltIn, format!("built-in {name}.md"), Ok(source));
         }
-        for Found { origin, path } in found {
+        for Found { origin, name, path } in found {
             let unreadable =
                 |error| Flaw::new(1, format!("cannot read it: {error}"), "make it a short text file, or remove it");
             let source = text::read(&path, SIZE_LIMIT);
+            let is_prose = || source.as_ref().is_ok_and(|source| !source.trim_start().starts_with("---"));
+            if name.rsplit('/').next() == Some("readme") && is_prose() {
+                continue;
+            }
             add(
-                name_of(&path),
+                name,
                 origin,
                 path.strip_prefix(project.root()).unwrap_or(&path).display().to_string(),
                 source.as_deref().map_err(unreadable),
@@ -138,6 +146,14 @@ impl Library {
     }
 }
 
+/// Either the field or its value may be the misspelt one.
+fn names_a_gate(line: &str) -> bool {
+    line.split_once(':').is_some_and(|(field, value)| {
+        let value = value.split(|c: char| !c.is_alphabetic()).find(|word| !word.is_empty()).unwrap_or_default();
+        matches!(value, "deny" | "hold") || (field.trim() == "action" && value != "tell")
+    })
+}
+
 pub fn user_folder() -> Option<PathBuf> {
     Some(project::user_config_dir()?.join("cues"))
 }
@@ -152,11 +168,8 @@ pub fn built_in() -> impl Iterator<Item = (String, &'static str)> {
 }
 
 fn embedded(folder: &'static Dir) -> impl Iterator<Item = (String, &'static str)> {
-    folder.files().map(|file| (name_of(file.path()), file.contents_utf8().unwrap_or_default()))
-}
-
-fn name_of(path: &Path) -> String {
-    path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase()
+    let name = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    folder.files().map(move |file| (name(file.path()), file.contents_utf8().unwrap_or_default()))
 }
 
 /// The files, weakest first; their stamp; and whether a further edit is sure to change that stamp.
@@ -165,32 +178,44 @@ fn survey(project: &Project) -> (Vec<Found>, u64, bool) {
     (env!("CARGO_PKG_VERSION"), std::env::home_dir()).hash(&mut hasher);
     BUILT_IN.files().for_each(|file| file.contents().hash(&mut hasher));
     let (mut found, mut is_settled, clock) = (Vec::new(), true, SystemTime::now());
-    let mut folders = vec![(Origin::Project, project.path(CUES))];
-    folders.extend(user_folder().map(|folder| (Origin::User, folder)));
-    while let Some((origin, folder)) = folders.pop() {
-        for entry in folder.read_dir().into_iter().flatten().flatten() {
+    let mut folders = vec![(Origin::Project, String::new(), project.path(CUES))];
+    folders.extend(user_folder().map(|folder| (Origin::User, String::new(), folder)));
+    while let Some((origin, prefix, folder)) = folders.pop() {
+        let entries = folder.read_dir();
+        if entries.as_ref().is_err_and(|error| error.kind() != ErrorKind::NotFound) {
+            // It may hold gates, so it is reported like a cue that cannot be read.
+            folder.hash(&mut hasher);
+            found.push(Found { origin, name: format!("{prefix}*"), path: folder });
+        }
+        for entry in entries.into_iter().flatten().flatten() {
             let (name, path) = (entry.file_name().to_string_lossy().to_lowercase(), entry.path());
-            let kind = entry.file_type().ok();
-            if name.starts_with(['.', '#', '~']) || name == "readme.md" {
+            if name.starts_with(['.', '#', '~']) {
                 continue;
-            } else if kind.is_some_and(|kind| kind.is_dir()) {
-                folders.push((origin, path));
-            } else if name.ends_with(".md") || name.ends_with(".markdown") {
-                let is_link = kind.is_some_and(|kind| kind.is_symlink());
-                if let Ok(file) = if is_link { path.metadata() } else { entry.metadata() } {
+            }
+            let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
+            let file = if is_link { path.metadata() } else { entry.metadata() };
+            if file.as_ref().is_ok_and(Metadata::is_dir) {
+                if prefix.matches('/').count() < DEPTH_LIMIT {
+                    folders.push((origin, format!("{prefix}{name}/"), path));
+                }
+            } else if let Some(stem) = name.strip_suffix(".md").or(name.strip_suffix(".markdown")) {
+                if let Ok(file) = file {
                     (file.ino(), file.len(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
-                    let changed =
-                        SystemTime::UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
-                    let grain = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
-                    is_settled &= clock.duration_since(changed).map_or(true, |age| age > grain);
+                    is_settled &= is_older_than_its_clock_grain(&file, clock);
                 }
                 (origin, path.as_os_str()).hash(&mut hasher);
-                found.push(Found { origin, path });
+                found.push(Found { origin, name: format!("{prefix}{stem}"), path });
             }
         }
     }
     found.sort_by(|a, b| (a.origin, a.path.as_os_str()).cmp(&(b.origin, b.path.as_os_str())));
     (found, hasher.finish(), is_settled)
+}
+
+fn is_older_than_its_clock_grain(file: &Metadata, clock: SystemTime) -> bool {
+    let changed = SystemTime::UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+    let grain = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
+    clock.duration_since(changed).map_or(true, |age| age > grain)
 }
 
 #[cfg(test)]

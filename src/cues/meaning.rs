@@ -12,8 +12,8 @@ use crate::{problem, text};
 // Tuned on tests/samples/cue-matching.json. A description matches if its score reaches the
 // threshold and is near the best one.
 const MODEL_THRESHOLD: f32 = 0.27;
-const WORDS_THRESHOLD: f32 = 0.75;
-const SHARE_OF_BEST: f32 = 0.9;
+const WORDS_THRESHOLD: f32 = 0.9;
+const SHARE_OF_BEST: f32 = 0.8;
 /// The start of a long prompt says what it is about.
 const TOPIC_CHARACTERS: usize = 600;
 

@@ -1,5 +1,6 @@
 //! all-MiniLM-L6-v2, in process. Only [`fetch`] uses the network.
 
+use std::cell::Cell;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -28,6 +29,11 @@ const TOKEN_LIMIT: usize = 128;
 const CACHE: &str = "cues/vectors.json";
 /// Beside those in use: some recent topics, and the descriptions of other moments.
 const SPARE_VECTORS: usize = 100;
+
+thread_local! {
+    /// A replay asks once for each prompt and tick, and must not load the model each time.
+    static LOADED: Cell<Option<(Vectors, Option<Encoder>)>> = const { Cell::new(None) };
+}
 
 #[derive(Clone, Copy)]
 pub struct Access {
@@ -74,17 +80,17 @@ pub fn similarities(
     let Some((folder, weights)) = locate(project, config)? else { return Ok(None) };
     let file = weights.metadata()?;
     let model = format!("{} {} {:?}", weights.display(), file.len(), file.modified()?);
-    let mut cache: Vectors = state::load(&project.local(CACHE));
-    if cache.model != model {
-        cache = Vectors { model, known: Vec::new() };
-    }
+    let (mut cache, mut encoder) = LOADED.take().filter(|(cache, _)| cache.model == model).unwrap_or_else(|| {
+        let saved: Vectors = state::load(&project.local(CACHE));
+        (if saved.model == model { saved } else { Vectors { model, known: Vec::new() } }, None)
+    });
     let unusable = |error: anyhow::Error| {
         problem(
             format!("the model in {} is unusable, so `about` goes by shared words: {error:#}", folder.display()),
             "fetch it again with `scaffold cues fetch-model`",
         )
     };
-    let (mut encoder, mut used) = (None, Vec::new());
+    let mut used = Vec::new();
     for words in [topic].iter().chain(descriptions) {
         let key = text::digest(words);
         let known = cache.known.iter().position(|(known, _)| *known == key).map(|index| cache.known.remove(index).1);
@@ -103,6 +109,7 @@ pub fn similarities(
         cache.known.drain(..cache.known.len().saturating_sub(used.len() + SPARE_VECTORS));
         state::save(&project.local(CACHE), &cache)?;
     }
+    LOADED.set(Some((cache, encoder)));
     let dot = |a: &[i8], b: &[i8]| a.iter().zip(b).map(|(a, b)| f32::from(*a) * f32::from(*b)).sum::<f32>();
     let cosine = |a: &[i8], b: &[i8]| dot(a, b) / (dot(a, a) * dot(b, b)).sqrt().max(1.0);
     Ok(Some(used[1..].iter().map(|vector| cosine(&used[0], vector)).collect()))

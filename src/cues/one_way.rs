@@ -26,12 +26,19 @@ pub struct Quote {
     text: String,
 }
 
+impl Quote {
+    fn names_a_visibility(&self) -> bool {
+        let words = self.text.to_lowercase().replace(['-', '\n'], " ");
+        ["public", "private", "confidential", "visibility", "open source", "opensource"].iter().any(|word| words.contains(word))
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct OneWay {
     /// What the commands do, in words.
     pub subject: Option<String>,
     pub quotes: Vec<Quote>,
-    /// It makes public a repository with transcripts in it, and the user has not spoken of that.
+    /// It makes public a repository with transcripts in it.
     pub exposes_transcripts: bool,
 }
 
@@ -45,8 +52,13 @@ impl OneWay {
         let (mut one_way, mut names, sources) = (Self::default(), Vec::new(), sources(facts));
         for subject in subjects {
             let quotes = subject.quotes(&sources);
-            one_way.exposes_transcripts |=
-                subject == Subject::Repository { public: true } && quotes.is_empty() && holds_transcripts(facts);
+            if subject == (Subject::Repository { public: true }) && holds_transcripts(facts) {
+                // "Push it to GitHub" says nothing of who may read it, and nor do words on another command of the line.
+                if !quotes.iter().any(Quote::names_a_visibility) {
+                    return Self { subject: Some(subject.name().into()), quotes: Vec::new(), exposes_transcripts: true };
+                }
+                one_way.exposes_transcripts = true;
+            }
             if !quotes.is_empty() && !names.contains(&subject.name()) {
                 names.push(subject.name());
                 one_way.quotes.extend(quotes.into_iter().map(|Quote { place, text }| Quote {

@@ -43,6 +43,8 @@ struct Hold {
     step: u64,
     words: String,
     subject: String,
+    /// Another call of the same reply was made before the words were read, and is no retry.
+    reply: Option<String>,
     retried: Option<String>,
 }
 
@@ -88,15 +90,17 @@ impl Ledger {
         let (step, words, subject) = (scope.session.steps(), fingerprint(words), fingerprint(scope.cause.subject()));
         self.holds.retain(|hold| step.abs_diff(hold.step) <= PASSES_FOR);
         let is_same = |hold: &Hold| hold.subject == subject || hold.retried.as_ref() == Some(&subject);
+        let is_read = |hold: &Hold| hold.reply.is_none() || hold.reply.as_deref() != scope.session.reply();
         let is_corrected =
-            |hold: &Hold| hold.retried.is_none() && hold.words == words && step <= hold.step + RETRY_WITHIN;
+            |hold: &Hold| hold.retried.is_none() && hold.words == words && step <= hold.step + RETRY_WITHIN && is_read(hold);
         let held = self.holds.iter_mut().find(|hold| hold.name == name && (is_same(hold) || is_corrected(hold)));
         held.map(|hold| hold.retried.get_or_insert(subject)).is_some()
     }
 
     pub fn note_hold(&mut self, name: &str, words: &str, scope: &Scope) {
         let (words, subject) = (fingerprint(words), fingerprint(scope.cause.subject()));
-        self.holds.push(Hold { name: name.into(), step: scope.session.steps(), words, subject, retried: None });
+        let (step, reply) = (scope.session.steps(), scope.session.reply().map(Into::into));
+        self.holds.push(Hold { name: name.into(), step, words, subject, reply, retried: None });
     }
 }
 

@@ -11,6 +11,7 @@ use super::library::Library;
 use super::pace::Ledger;
 use super::scope::Scope;
 use super::{Action, Moment, Occasion};
+use crate::claude::context::Reading;
 use crate::claude::payload::Step;
 use crate::claude::tasks::TICK;
 use crate::claude::transcript::{Entry, Line};
@@ -97,7 +98,7 @@ pub fn replay(library: &Library, facts: &Arc<Facts>, lines: impl Iterator<Item =
         replay: Replay::default(),
         now: facts.now,
         trail: Vec::new(),
-        tokens: None,
+        reading: None,
         in_subagent: false,
     };
     let mut calls = HashMap::new();
@@ -113,6 +114,7 @@ pub fn replay(library: &Library, facts: &Arc<Facts>, lines: impl Iterator<Item =
             player.in_subagent = line.in_subagent;
             player.play(if line.in_subagent { Moment::Subagent } else { Moment::Start }, None, None);
         }
+        player.reading = Reading::of(&line.entry).or(player.reading.take());
         match line.entry {
             Entry::Prompt(prompt) if prompt.trim() == TICK => {
                 player.replay.ticks += 1;
@@ -127,7 +129,6 @@ pub fn replay(library: &Library, facts: &Arc<Facts>, lines: impl Iterator<Item =
                 player.play(Moment::Tick, None, None);
             }
             Entry::Reply(reply) => {
-                player.tokens = reply.usage.filter(|_| !reply.failed).map(|usage| usage.tokens()).or(player.tokens);
                 stopped_at = (reply.calls.is_empty() && !reply.failed).then_some(player.now);
                 for call in reply.calls {
                     let step = Step::new(&call.tool, &call.input);
@@ -146,8 +147,7 @@ pub fn replay(library: &Library, facts: &Arc<Facts>, lines: impl Iterator<Item =
                     player.play(Moment::After, None, Some(&step));
                 }
             }
-            Entry::Compacted { tokens_after, .. } => {
-                player.tokens = tokens_after;
+            Entry::Compacted { .. } => {
                 player.play(Moment::Compact, None, None);
                 player.replay.compactions += 1;
             }
@@ -167,7 +167,7 @@ struct Player<'a> {
     replay: Replay,
     now: DateTime<Utc>,
     trail: Vec<u8>,
-    tokens: Option<u64>,
+    reading: Option<Reading>,
     in_subagent: bool,
 }
 
@@ -177,7 +177,7 @@ impl Player<'_> {
         let occasion = Occasion { prompt, step, agent, interrupts: prompt.is_some(), ..Occasion::new(moment, SESSION) };
         let mut scope = Scope::new(self.facts, &occasion, false);
         scope.now = self.now;
-        scope.session = Session::recorded(self.trail.clone(), self.tokens, self.replay.compactions).into();
+        scope.session = Session::recorded(self.trail.clone(), self.reading.clone(), self.replay.compactions).into();
         let matched = engine::sort(self.library, &scope).matched;
         for verdict in engine::decide(self.library, matched, &scope, &mut self.ledger, occasion.room) {
             if verdict.said().is_some() || verdict.outcome == Outcome::NeedsRun {

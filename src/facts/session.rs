@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::Result;
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::{Deserialize, Serialize};
 
 use crate::claude::context::{self, Reading};
 use crate::claude::payload::Step;
@@ -14,6 +15,7 @@ use crate::project::{Project, state};
 
 /// Holds each session's files, and each subagent's.
 pub const FOLDER: &str = "cues/sessions";
+const MEASURED_WITHIN: TimeDelta = TimeDelta::minutes(1);
 
 // A step is stored as one byte, so counting it takes no lock.
 const EDIT: u8 = b'e';
@@ -27,7 +29,7 @@ pub struct Session {
     compactions_file: Option<PathBuf>,
     transcript: Option<PathBuf>,
     trail: OnceLock<Vec<u8>>,
-    tokens: OnceLock<Option<u64>>,
+    reading: OnceLock<Option<Reading>>,
     compactions: OnceLock<u32>,
 }
 
@@ -43,8 +45,8 @@ impl Session {
     }
 
     /// A point in a recorded session. `trail` holds the [`mark`] of each step so far.
-    pub fn recorded(trail: Vec<u8>, tokens: Option<u64>, compactions: u32) -> Self {
-        Self { trail: trail.into(), tokens: tokens.into(), compactions: compactions.into(), ..Self::default() }
+    pub fn recorded(trail: Vec<u8>, reading: Option<Reading>, compactions: u32) -> Self {
+        Self { trail: trail.into(), reading: reading.into(), compactions: compactions.into(), ..Self::default() }
     }
 
     pub fn note_step(&self, step: Option<&Step>) -> Result<()> {
@@ -63,11 +65,20 @@ impl Session {
 
     /// The size of the context at the last reply.
     pub fn tokens(&self) -> Option<u64> {
-        *self.tokens.get_or_init(|| Reading::latest(self.transcript.as_deref()?)?.tokens())
+        self.reading()?.tokens()
+    }
+
+    /// The id of the model's latest reply, which all the calls of one batch share.
+    pub fn reply(&self) -> Option<&str> {
+        if let Reading::Reply { id, .. } = self.reading()? { Some(id) } else { None }
     }
 
     pub fn compactions(&self) -> u32 {
         *self.compactions.get_or_init(|| self.compactions_file.as_deref().map_or(0, state::load))
+    }
+
+    fn reading(&self) -> Option<&Reading> {
+        self.reading.get_or_init(|| Reading::latest(self.transcript.as_deref()?)).as_ref()
     }
 
     fn trail(&self) -> &[u8] {
@@ -94,7 +105,7 @@ pub fn mark(step: &Step) -> u8 {
 }
 
 /// A guess from words alone, since it is made on every step.
-fn runs_tests(line: &str) -> bool {
+pub fn runs_tests(line: &str) -> bool {
     const RUNNERS: [&str; 12] =
         ["pytest", "unittest", "tox", "nox", "jest", "vitest", "mocha", "rspec", "phpunit", "ctest", "nextest", "bats"];
     const BYSTANDERS: [&str; 16] = [
@@ -109,6 +120,17 @@ fn runs_tests(line: &str) -> bool {
     })
 }
 
+/// A compaction that is counted, and whose sizes the client has yet to write into its transcript.
+#[derive(Serialize, Deserialize)]
+struct Unmeasured {
+    at: DateTime<Utc>,
+    trigger: String,
+    transcript: Option<PathBuf>,
+    length: Option<u64>,
+    tokens_before: Option<u64>,
+}
+
+/// Counts it now. It reaches the journal through [`measure_compaction`].
 pub fn record_compaction(
     project: &Project,
     session: &str,
@@ -116,16 +138,31 @@ pub fn record_compaction(
     transcript: Option<&Path>,
     now: DateTime<Utc>,
 ) -> Result<()> {
+    measure_compaction(project, session, now, true)?;
     state::update(&file(project, session, None, "compactions"), |count: &mut u32| *count += 1)?;
-    let (tokens_before, tokens_after) = match transcript.and_then(Reading::latest) {
-        Some(Reading::Compaction { before, after }) => (before, after),
-        other => (other.and_then(Reading::tokens), None),
-    };
-    journal::record(
-        project,
-        now,
-        Event::Compacted { session: session.into(), trigger: trigger.into(), tokens_before, tokens_after },
-    )
+    let length = transcript.and_then(|path| Some(path.metadata().ok()?.len()));
+    let tokens_before = transcript.and_then(|path| Reading::latest(path)?.tokens());
+    let unmeasured =
+        Unmeasured { at: now, trigger: trigger.into(), transcript: transcript.map(Into::into), length, tokens_before };
+    state::save(&file(project, session, None, "unmeasured"), &unmeasured)?;
+    measure_compaction(project, session, now, length.is_none())
+}
+
+/// Journals the session's last compaction, once its sizes are known or there is no more hope of them.
+pub fn measure_compaction(project: &Project, session: &str, now: DateTime<Utc>, is_last_chance: bool) -> Result<()> {
+    let path = file(project, session, None, "unmeasured");
+    let Some(Unmeasured { at, trigger, transcript, length, tokens_before }) = state::load(&path) else { return Ok(()) };
+    let (tokens_before, tokens_after) =
+        match transcript.zip(length).and_then(|(transcript, length)| Reading::compaction_after(&transcript, length)) {
+            Some(Reading::Compaction { before, after }) => (before.or(tokens_before), after),
+            _ if is_last_chance || now - at > MEASURED_WITHIN => (tokens_before, None),
+            _ => return Ok(()),
+        };
+    // Of two hooks that get here together, one removes the file.
+    if std::fs::remove_file(path).is_err() {
+        return Ok(());
+    }
+    journal::record(project, at, Event::Compacted { session: session.into(), trigger, tokens_before, tokens_after })
 }
 
 pub fn compactions(project: &Project, session: &str) -> u32 {
