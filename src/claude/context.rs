@@ -53,7 +53,9 @@ impl Reading {
             Entry::Compacted { tokens_before, tokens_after, .. } => {
                 Some(Self::Compaction { before: *tokens_before, after: *tokens_after })
             }
-            Entry::Reply(reply) => Some(Self::Reply { tokens: reply.usage.filter(|_| !reply.failed)?.tokens(), id: reply.id.clone() }),
+            Entry::Reply(reply) => {
+                Some(Self::Reply { tokens: reply.usage.filter(|_| !reply.failed)?.tokens(), id: reply.id.clone() })
+            }
             _ => None,
         }
     }

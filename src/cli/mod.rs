@@ -5,6 +5,8 @@ mod cues;
 mod hook;
 mod init;
 mod new;
+mod new;
+mod out;
 mod out;
 mod preview;
 mod run;

@@ -244,9 +244,9 @@ pub fn delivery(verdicts: &[Verdict]) -> Delivery {
     }
     let text = lines.join("\n");
     let refusal = match action {
-        Action::Tell => return Delivery { text, refusal: None, fired },
+        Action::Tell => return Delivery { text, fired, ..Delivery::default() },
         Action::Hold => format!("{}\n{PREFIX}{RETRY}", text::clip(&text, CUE_LIMIT)),
         Action::Deny => text::clip(&text, CUE_LIMIT),
     };
-    Delivery { text: String::new(), refusal: Some(refusal), fired }
+    Delivery { refusal: Some(refusal), fired, ..Delivery::default() }
 }

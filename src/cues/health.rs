@@ -45,13 +45,13 @@ impl Failures {
     }
 }
 
-/// Writes only if something has changed, since every step comes here.
+/// Says whether there is news for the person. Writes only if something has changed, since every step comes here.
 pub fn report(
     facts: &Facts,
     library: &Library,
     verdicts: &[Verdict],
     model_fault: Option<Option<String>>,
-) -> Result<()> {
+) -> Result<bool> {
     let (project, path) = (&facts.project, facts.project.local(FILE));
     let known: Failures = state::load(&path);
     let mut failures = known.clone();
@@ -68,7 +68,7 @@ pub fn report(
     });
     let mut faults: Vec<String> = broken.chain(failures.cues.into_values()).chain(failures.model).collect();
     if faults.is_empty() {
-        return troubles::clear(project, Kind::Cue);
+        return troubles::clear(project, Kind::Cue).map(|()| false);
     }
     if faults.len() > NAMED {
         let more = faults.split_off(NAMED).len();
@@ -76,9 +76,11 @@ pub fn report(
     }
     let what = sessions::redact(&facts.config, &text::one_line(&faults.join("; "), 1200));
     if troubles::current(project).get(&Kind::Cue).is_some_and(|trouble| trouble.what == what) {
-        return Ok(());
+        return Ok(false);
     }
-    troubles::raise(project, Kind::Cue, &what, facts.now)
+    // Raised afresh, or a gate that breaks beside a cue already broken would send no notification.
+    troubles::clear(project, Kind::Cue)?;
+    troubles::raise(project, Kind::Cue, &what, facts.now).map(|()| true)
 }
 
 /// Each fault that can be found with no event at hand, with its file: in the cues, and in the settings for them.

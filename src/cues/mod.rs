@@ -78,6 +78,15 @@ pub struct Delivery {
     /// Why the step must not run.
     pub refusal: Option<String>,
     pub fired: Vec<String>,
+    /// A cue is newly found not to work.
+    pub has_new_trouble: bool,
+}
+
+impl Delivery {
+    /// The step was refused because only the person can decide on it.
+    pub fn is_left_for_person(&self) -> bool {
+        self.fired.iter().any(|name| name == "public-transcripts")
+    }
 }
 
 /// Says what there is to say on this occasion, and remembers it.
@@ -124,8 +133,8 @@ pub fn deliver(facts: &Arc<Facts>, occasion: &Occasion) -> Result<Delivery> {
     }
     // A hold that cannot be remembered would never let its retry pass; a `deny` needs no memory.
     let denies = verdicts.iter().any(|verdict| verdict.cue.action == Action::Deny && verdict.said().is_some());
-    recorded.or_else(|error| if denies { Ok(()) } else { Err(error) })?;
-    Ok(engine::delivery(&verdicts))
+    let has_new_trouble = recorded.or_else(|error| if denies { Ok(false) } else { Err(error) })?;
+    Ok(Delivery { has_new_trouble, ..engine::delivery(&verdicts) })
 }
 
 /// What [`deliver`] would say, changing nothing and running nobody's commands.

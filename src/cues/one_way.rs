@@ -29,7 +29,9 @@ pub struct Quote {
 impl Quote {
     fn names_a_visibility(&self) -> bool {
         let words = self.text.to_lowercase().replace(['-', '\n'], " ");
-        ["public", "private", "confidential", "visibility", "open source", "opensource"].iter().any(|word| words.contains(word))
+        ["public", "private", "confidential", "visibility", "open source", "opensource"]
+            .iter()
+            .any(|word| words.contains(word))
     }
 }
 
@@ -55,7 +57,11 @@ impl OneWay {
             if subject == (Subject::Repository { public: true }) && holds_transcripts(facts) {
                 // "Push it to GitHub" says nothing of who may read it, and nor do words on another command of the line.
                 if !quotes.iter().any(Quote::names_a_visibility) {
-                    return Self { subject: Some(subject.name().into()), quotes: Vec::new(), exposes_transcripts: true };
+                    return Self {
+                        subject: Some(subject.name().into()),
+                        quotes: Vec::new(),
+                        exposes_transcripts: true,
+                    };
                 }
                 one_way.exposes_transcripts = true;
             }

@@ -91,8 +91,9 @@ impl Ledger {
         self.holds.retain(|hold| step.abs_diff(hold.step) <= PASSES_FOR);
         let is_same = |hold: &Hold| hold.subject == subject || hold.retried.as_ref() == Some(&subject);
         let is_read = |hold: &Hold| hold.reply.is_none() || hold.reply.as_deref() != scope.session.reply();
-        let is_corrected =
-            |hold: &Hold| hold.retried.is_none() && hold.words == words && step <= hold.step + RETRY_WITHIN && is_read(hold);
+        let is_corrected = |hold: &Hold| {
+            hold.retried.is_none() && hold.words == words && step <= hold.step + RETRY_WITHIN && is_read(hold)
+        };
         let held = self.holds.iter_mut().find(|hold| hold.name == name && (is_same(hold) || is_corrected(hold)));
         held.map(|hold| hold.retried.get_or_insert(subject)).is_some()
     }

@@ -93,6 +93,9 @@ fn answer(project: &Project, event_name: &str, input: &[u8], clock: &dyn Clock) 
     let payload = Payload::parse(event_name, input).context("the client's payload cannot be read")?;
     let facts = Facts::new(project, &tick::settings(project, clock), clock.now());
     let hook = Hook { facts, payload: &payload, role: Role::of(project, &payload), clock };
+    // No event, and least of all a gate, fails for want of this record.
+    let _ =
+        facts::session::measure_compaction(project, &payload.session, clock.now(), payload.event == Event::SessionEnd);
     match &payload.event {
         Event::SessionStart { after_compaction } => hook.session_start(*after_compaction),
         Event::Prompt(text) => hook.prompt(text),
@@ -102,6 +105,7 @@ fn answer(project: &Project, event_name: &str, input: &[u8], clock: &dyn Clock) 
         Event::PermissionDenied(step) => hook.record_declined(step).map(|()| Reply::default()),
         Event::Dialog(words) => hook.dialog(words),
         Event::SubagentStart => hook.cued(hook.occasion(Moment::Subagent)),
+        Event::Compacted { .. } if payload.agent.is_some() => Ok(Reply::default()),
         Event::Compacted { trigger } => {
             let transcript = payload.transcript.as_deref();
             facts::session::record_compaction(project, &payload.session, trigger, transcript, clock.now())?;
@@ -138,6 +142,13 @@ impl Hook<'_> {
 
     fn add_cues(&self, reply: &mut Reply, occasion: Occasion) -> Result<()> {
         let delivery = cues::deliver(&self.facts, &Occasion { room: reply.room(), ..occasion })?;
+        // Word to the person may fail, and the gate must stay shut.
+        if let Some(step) = occasion.step.filter(|_| delivery.is_left_for_person()) {
+            let _ = self.record_declined(step);
+        }
+        if delivery.has_new_trouble {
+            let _ = background::notify_soon(&self.facts);
+        }
         reply.add_context(&delivery.text);
         reply.refusal = delivery.refusal;
         Ok(())

@@ -83,6 +83,9 @@ impl Hook<'_> {
         facts::briefs::guard(self.project(), &self.facts.config)?;
         let told = messages::hand_over(&self.facts, reply)?;
         self.add_cues(reply, Occasion { prompt: told.as_deref(), step, ..self.occasion(Moment::Tick) })?;
+        if told.is_some() {
+            self.add_cues(reply, Occasion { prompt: told.as_deref(), step, ..self.occasion(Moment::Prompt) })?;
+        }
         facts::briefs::announced(&self.facts, &self.payload.session)
     }
 }

@@ -51,7 +51,12 @@ impl Hook<'_> {
                 reply.add_context(TICK);
                 self.add_tick(&mut reply, Some(step))?;
             } else if let Some(told) = messages::hand_over(&self.facts, &mut reply)? {
-                let occasion = Occasion { prompt: Some(&told), interrupts: true, ..self.occasion(Moment::Prompt) };
+                let occasion = Occasion {
+                    prompt: Some(&told),
+                    step: Some(step),
+                    interrupts: true,
+                    ..self.occasion(Moment::Prompt)
+                };
                 self.add_cues(&mut reply, occasion)?;
             }
         }
