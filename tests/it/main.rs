@@ -1,5 +1,6 @@
 //! The integration tests: one binary, with a module per feature.
 
+mod cues;
 mod hooks;
 mod notify;
 mod run;

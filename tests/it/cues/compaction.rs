@@ -1,0 +1,74 @@
+//! What outlives a compaction, a fresh session and a detour.
+
+use serde_json::json;
+
+use super::*;
+use crate::support::{BINARY, assert_has, assert_lacks};
+
+const ITEM: &str = "The item in hand, from queue.md: \"Parse the tariff table\"";
+
+#[test]
+fn the_users_words_and_the_item_come_back_after_a_compaction_and_in_a_fresh_session() {
+    let project = at_work();
+    start(&project, "startup");
+    prompt(&project, "Use  metric units, {{ always }}");
+    let fresh = project.hook("SessionStart", json!({"source": "startup", "session_id": "s2"})).context();
+    for told in [start(&project, "compact"), start(&project, "compact"), fresh] {
+        assert_has(&told, "- Never call the *paid* API.");
+        assert_has(&told, "Use  metric units, {{ always }}");
+        assert_has(&told, ITEM);
+    }
+    assert_eq!(start(&project, "resume"), "");
+}
+
+#[test]
+fn a_new_project_has_nothing_to_bring_back() {
+    assert_eq!(start(&Sandbox::project(), "startup"), "");
+}
+
+#[test]
+fn messages_that_do_not_fit_beside_the_constraints_come_whole_at_the_next_step() {
+    let project = at_work();
+    let (constraint, message) = ("Stay small. ".repeat(500), "Use blue. ".repeat(500));
+    project.write("INTENT.md", format!("# Intent\n\n## Constraints\n\n{constraint}\n"));
+    prompt(&project, &message);
+    let told = start(&project, "compact");
+    assert_has(&told, constraint.trim());
+    assert_lacks(&told, "Use blue.");
+    assert_has(&after(&project, "ls"), message.trim());
+}
+
+#[test]
+fn a_message_that_interrupts_comes_with_the_item_in_hand() {
+    let project = at_work();
+    assert_has(&prompt(&project, "What time is it?"), ITEM);
+    project.scaffold(&["tell", "Check the logo"]).ok();
+    let told = after(&project, "ls");
+    assert_has(&told, "Check the logo");
+    assert_has(&told, ITEM);
+}
+
+#[test]
+fn only_a_sessions_own_completed_compactions_are_counted() {
+    let project = at_work();
+    cue(&project, "count", "on: prompt", "{{ session.compactions }}: {{ session.band }}");
+    start(&project, "compact");
+    project.hook("PostCompact", json!({"trigger": "auto", "session_id": "s2"})).ok();
+    project.hook("PostCompact", json!({"trigger": "auto", "agent_id": "a"})).ok();
+    assert_has(&prompt(&project, "Well?"), "0: warming up");
+    for _ in 0..3 {
+        project.hook("PostCompact", json!({"trigger": "auto"})).ok();
+    }
+    assert_has(&prompt(&project, "Well?"), "3: peak");
+}
+
+#[test]
+fn the_status_line_has_the_count_and_the_age() {
+    let project = Sandbox::project();
+    let line = || Run::of(&mut project.command(BINARY, &["hook", "StatusLine"]), br#"{"session_id":"s1"}"#).ok();
+    assert_eq!(line(), "scaffold · 0 compactions · INTENT.md unwritten · no loop\n");
+    project.write("INTENT.md", INTENT);
+    project.commit("Plan", 5.0);
+    project.hook("PostCompact", json!({"trigger": "auto"})).ok();
+    assert_eq!(line(), "scaffold · 1 compaction · INTENT.md 5.0 h old · no loop\n");
+}
