@@ -5,8 +5,6 @@ mod cues;
 mod hook;
 mod init;
 mod new;
-mod new;
-mod out;
 mod out;
 mod preview;
 mod run;
