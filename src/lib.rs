@@ -10,6 +10,7 @@ mod hook;
 mod problem;
 mod process;
 mod project;
+mod report;
 mod schedule;
 mod sessions;
 mod supervise;

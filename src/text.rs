@@ -72,6 +72,15 @@ pub fn count<N: std::fmt::Display>(number: N, noun: &str) -> String {
     format!("{number} {noun}{ending}")
 }
 
+/// "950", "12k", "3.4M".
+pub fn rounded(number: u64) -> String {
+    match number {
+        0..10_000 => number.to_string(),
+        10_000..999_500 => format!("{}k", (number + 500) / 1000),
+        _ => format!("{:.1}M", number as f64 / 1e6),
+    }
+}
+
 pub fn size(bytes: u64) -> String {
     match bytes {
         0..1024 => count(bytes, "byte"),

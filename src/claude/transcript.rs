@@ -217,6 +217,11 @@ fn from_attachment(attachment: Piece) -> Entry {
         "hook_additional_context" => {
             Entry::Context { event: attachment.hook_event, text: text_of(blocks(attachment.content)) }
         }
+        // At these two moments, what a hook prints as plain text is context too.
+        "hook_success" if matches!(&*attachment.hook_event, "UserPromptSubmit" | "SessionStart") => {
+            let text = text_of(blocks(attachment.content));
+            if text.is_empty() { Entry::Other } else { Entry::Context { event: attachment.hook_event, text } }
+        }
         "queued_command" => from_user(blocks(attachment.prompt)),
         _ => Entry::Other,
     }

@@ -1,5 +1,6 @@
 //! The command line: a file per command, with arguments in and words out.
 
+mod audit;
 mod choices;
 mod cues;
 mod hook;
@@ -9,6 +10,7 @@ mod out;
 mod preview;
 mod run;
 mod start;
+mod status;
 mod steer;
 mod tell;
 mod uninstall;
@@ -55,6 +57,10 @@ enum Command {
     Resume(steer::Args),
     /// End the loop, and all that its agent started
     Stop(steer::Args),
+    /// Show what happened, and what needs you
+    Status(status::Args),
+    /// Measure whether the duties were kept, from git and sessions/ alone
+    Audit(audit::Args),
     /// Answer an event of the client's (called by the client)
     Hook(hook::Args),
     /// Adopt an existing folder, adding only what is missing
@@ -94,6 +100,8 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Pause(args) => steer::pause(args),
         Command::Resume(args) => steer::resume(args),
         Command::Stop(args) => steer::stop(args),
+        Command::Status(args) => status::run(args),
+        Command::Audit(args) => audit::run(args),
         Command::Hook(args) => Ok(hook::run(args, cli.dir.map(|_| ".".into()))),
         Command::Init(args) => init::run(args),
         Command::Upgrade(args) => upgrade::run(args),

@@ -5,6 +5,7 @@ use std::io;
 
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
+use crate::git::stream::Objects;
 use crate::project::Project;
 use crate::text;
 
@@ -17,6 +18,13 @@ pub fn read(project: &Project, name: &str) -> io::Result<Option<String>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// The same as a commit has it. `objects` reads from the project's folder.
+pub fn read_at(project: &Project, name: &str, commit: &str, objects: &mut Objects) -> anyhow::Result<Option<String>> {
+    let path = project.document(name);
+    let object = format!("{commit}:./{}", path.file_name().unwrap_or_default().display());
+    Ok(objects.read(object.as_bytes(), SIZE_LIMIT)?.and_then(|object| object.bytes).map(|bytes| text::decode(&bytes)))
 }
 
 /// A digest of the text less its whitespace.

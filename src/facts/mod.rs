@@ -2,7 +2,7 @@
 //! caches in `local/`. One that cannot be had is `None`, beside the reason: it is never guessed.
 
 pub mod briefs;
-mod document;
+pub mod document;
 pub mod history;
 pub mod intent;
 mod list;

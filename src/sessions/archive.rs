@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+
+use chrono::{DateTime, Utc};
 
 use super::names::PartName;
 use crate::claude::transcript::Reader;
@@ -25,6 +27,22 @@ impl Transcript {
     pub fn lines(&self) -> Reader<impl Read + use<>> {
         Reader::new(Joined { waiting: self.parts.clone().into_iter(), open: None })
     }
+
+    /// Drops the parts that end before `since`, which takes no more than a look at their ends.
+    pub fn drop_before(&mut self, since: DateTime<Utc>) {
+        let last_old = self.parts.iter().rposition(|part| last_time(part).is_some_and(|last| last < since));
+        self.parts.drain(..last_old.map_or(0, |index| index + 1));
+        self.bytes = self.parts.iter().flat_map(|part| part.metadata()).map(|about| about.len()).sum();
+    }
+}
+
+fn last_time(part: &Path) -> Option<DateTime<Utc>> {
+    let file = File::open(part).ok()?;
+    let length = file.metadata().ok()?.len();
+    [4 << 10, 64 << 10, 4 << 20].into_iter().find_map(|tail| {
+        (&file).seek(SeekFrom::Start(length.saturating_sub(tail))).ok()?;
+        Reader::new(&file).filter_map(|line| line.at).max()
+    })
 }
 
 /// Every transcript under `root`'s `sessions/`, with each session before its subagents.

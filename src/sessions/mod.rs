@@ -20,5 +20,5 @@ mod spool;
 
 pub use archive::{Transcript, transcripts};
 pub use publish::{Also, publish, publish_in_background, wait_for_publisher};
-pub use redact::{holds_secret, redact};
+pub use redact::{Redactor, holds_secret, redact};
 pub use spool::{collect, unpublished_bytes, watch};

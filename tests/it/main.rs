@@ -1,8 +1,10 @@
 //! The integration tests: one binary, with a module per feature.
 
 mod cues;
+mod audit;
 mod hooks;
 mod notify;
 mod run;
 mod start;
+mod status;
 mod support;

@@ -39,11 +39,13 @@ pub struct Commit {
     pub id: String,
     /// Author time, which survives a rebase.
     pub at: DateTime<Utc>,
+    /// When it took its place in this history, which is the order of [`walk`].
+    pub committed: DateTime<Utc>,
     pub subject: String,
     pub is_work: bool,
     /// Made by `scaffold`: it carries our trailer, and is no work.
     pub is_ours: bool,
-    /// The documents that it changed by more than whitespace or a rename.
+    /// The documents that it edited: INTENT.md only if by more than whitespace or a rename.
     pub changed: Vec<Document>,
 }
 
@@ -66,13 +68,23 @@ pub fn walk(dir: &Path) -> Result<impl Iterator<Item = Result<Commit>> + use<>> 
             }
             let mut changed = Vec::new();
             for edit in &entry.edits {
-                if matches!(contents.judge(&entry, edit)?, Verdict::Changed) {
+                // Reading every version of a log that keeps growing would take quadratic time.
+                if edit.document != Document::Intent || matches!(contents.judge(&entry, edit)?, Verdict::Changed) {
                     changed.push(edit.document);
                 }
             }
             let (id, subject) = log.label();
-            let at = DateTime::from_timestamp(entry.authored, 0).unwrap_or_default();
-            return Ok(Some(Commit { id, at, subject, is_work: entry.is_work, is_ours: entry.is_ours, changed }));
+            let [at, committed] =
+                [entry.authored, entry.committed].map(|time| DateTime::from_timestamp(time, 0).unwrap_or_default());
+            return Ok(Some(Commit {
+                id,
+                at,
+                committed,
+                subject,
+                is_work: entry.is_work,
+                is_ours: entry.is_ours,
+                changed,
+            }));
         }
         Ok(None)
     };

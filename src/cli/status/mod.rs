@@ -1,0 +1,53 @@
+//! `scaffold status`
+
+mod all;
+mod screen;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use dialoguer::console::Term;
+
+use super::out::{self, say};
+use super::when;
+use crate::report::status::{Cost, Status};
+use crate::tick::clock::{Clock, SystemClock};
+
+/// Rows and columns, where there is no terminal to ask.
+const PLAIN_SCREEN: (u16, u16) = (32, 100);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show a row for each project that this machine has made or run
+    #[arg(long)]
+    all: bool,
+    /// Where the period begins, such as 8h, 22:00, yesterday or 2027-01-04
+    #[arg(long, value_name = "WHEN", value_parser = when::past, default_value = "24h")]
+    since: DateTime<Utc>,
+    /// Print JSON, with nothing left out
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let clock = SystemClock;
+    let (rows, columns) = Term::stdout().size_checked().unwrap_or(PLAIN_SCREEN);
+    let (rows, columns) = (usize::from(rows), usize::from(columns).max(40));
+    if args.all {
+        all::print(args.since, args.json, columns, &clock)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let status = Status::of(&super::current_project()?, args.since, &clock);
+    if args.json {
+        out::json(&status)?;
+    } else {
+        // The shell's prompt takes the last row.
+        say!("{}", screen::fitted(&status, clock.now(), rows.saturating_sub(1), columns).join("\n"));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn dollars(cost: &Cost) -> String {
+    format!("{}${:.2}", if cost.estimated { "~" } else { "" }, cost.spend.usd)
+}

@@ -1,0 +1,199 @@
+//! One project's status, laid out to fit a screen.
+
+use anstyle::Style;
+use chrono::{DateTime, Utc};
+use dialoguer::console::{measure_text_width, truncate_str};
+
+use crate::cli::out::{BAD, BOLD, DIM, GOOD, WARN};
+use crate::report::status::{NeedKind, State, Status, Tally};
+use crate::text::{self, count};
+use crate::tick::clock::time_of_day;
+
+const LABEL_WIDTH: usize = 11;
+
+/// How much each list may show, from the roomiest: its entries that need the person, the lines of
+/// each of those, and the entries of the other lists.
+const ALLOWANCES: [(usize, usize, usize); 7] =
+    [(8, 4, 5), (8, 3, 3), (5, 2, 3), (5, 2, 2), (3, 2, 1), (2, 1, 1), (1, 1, 1)];
+
+pub fn fitted(status: &Status, now: DateTime<Utc>, rows: usize, columns: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (needs, lines_each, others) in ALLOWANCES {
+        let mut screen = Screen { lines: Vec::new(), width: columns - LABEL_WIDTH, now, has_left_out: false };
+        screen.lines.push(format!("{BOLD}{}{BOLD:#}, since {}", status.project, time_of_day(status.since, now)));
+        screen.needs(status, needs, lines_each);
+        screen.r#loop(status);
+        screen.work(status, others);
+        screen.tally(&status.tally);
+        if screen.has_left_out {
+            screen.lines.push(format!("{DIM}`scaffold status --json` has what is left out.{DIM:#}"));
+        }
+        lines = screen.lines;
+        if lines.len() <= rows {
+            break;
+        }
+    }
+    lines
+}
+
+struct Screen {
+    lines: Vec<String>,
+    /// Beside the labels.
+    width: usize,
+    now: DateTime<Utc>,
+    has_left_out: bool,
+}
+
+impl Screen {
+    fn needs(&mut self, status: &Status, shown: usize, lines_each: usize) {
+        self.lines.push(match status.needs_you.len() {
+            0 => format!("{GOOD}Nothing needs you.{GOOD:#}"),
+            needs => format!("{WARN}Needs you: {needs}{WARN:#}"),
+        });
+        for group in status.needs_you.chunk_by(|a, b| a.kind == b.kind) {
+            let texts: Vec<&str> = group.iter().map(|need| need.text.as_str()).collect();
+            match group[0].kind {
+                kind @ NeedKind::Trouble => self.list(label(kind), BAD, &texts, usize::MAX, usize::MAX),
+                kind => self.list(label(kind), WARN, &texts, shown, lines_each),
+            }
+        }
+        self.lines.push(String::new());
+    }
+
+    fn r#loop(&mut self, status: &Status) {
+        let it = &status.r#loop;
+        let life = match (it.state, &it.owner, &it.ended) {
+            (State::Running, Some(owner), _) => format!("running: {}", owner.describe()),
+            (State::Died, ..) => "died".into(),
+            (.., Some((at, why))) => format!("not running since {} ({why}); `scaffold start` goes on", self.time(*at)),
+            _ => "not running; `scaffold start` or `scaffold run` begins it".into(),
+        };
+        let next = it.next_tick.map(|at| self.time(at));
+        let outlook = match (next, &it.skipping) {
+            (Some(next), _) if it.is_mid_tick && !it.paused => Some(format!("in a tick now; the next is at {next}")),
+            (Some(next), Some(why)) => Some(format!("next tick at {next}, to be skipped ({why})")),
+            (Some(next), None) => Some(format!("next tick at {next}")),
+            (None, why) => why.clone(),
+        };
+        self.facts("Loop", [Some(life), outlook]);
+    }
+
+    fn work(&mut self, status: &Status, shown: usize) {
+        let (finished, next) = (&status.finished, &status.next);
+        self.list("Finished", BOLD, &finished.log, shown, 1);
+        let mut commits: Vec<_> =
+            finished.commits.iter().map(|it| format!("{} {}", self.time(it.at), it.subject)).collect();
+        commits.extend(commits.is_empty().then(|| "none".into()));
+        self.list("Commits", BOLD, &commits, shown, 1);
+
+        let mut coming = Vec::new();
+        coming.extend((next.messages > 0).then(|| format!("{} from you", count(next.messages, "message"))));
+        coming.extend((!next.briefs.is_empty()).then(|| format!("new in data_lake/: {}", next.briefs.join(", "))));
+        let shown = shown + coming.len();
+        coming.extend(next.open.iter().chain(&next.waiting).cloned());
+        coming.extend(coming.is_empty().then(|| "nothing is open".into()));
+        self.list("Next", BOLD, &coming, shown, 1);
+        self.facts("Intent", [Some(text::plain(&status.intent.line))]);
+    }
+
+    fn tally(&mut self, Tally { ticks, cost, compactions, projection, damaged_lines, .. }: &Tally) {
+        let counts = match ticks.skipped.zip(ticks.missed) {
+            Some((skipped, missed)) => {
+                format!("{} run, {skipped} skipped, {missed} missed, {} failed", ticks.ran, ticks.failed)
+            }
+            None => format!("{} run, {} failed (from sessions/, which shows no skipped ones)", ticks.ran, ticks.failed),
+        };
+        let missed = ticks
+            .last_miss
+            .as_ref()
+            .map(|(at, why)| format!("missed before {}: {}", self.time(*at), text::one_line(why, self.width)));
+        let silent = ticks.cron_silent.first().zip(ticks.cron_silent.last()).map(|(first, last)| {
+            let span = match ticks.cron_silent.len() {
+                1 => format!("at {}", self.time(*first)),
+                times => format!("{times} times, {} to {}", self.time(*first), self.time(*last)),
+            };
+            format!("the client's cron was silent {span}; the second clock stood in")
+        });
+        self.facts("Ticks", [Some(counts), missed, silent]);
+
+        let mark = if cost.estimated { " (estimated)" } else { "" };
+        let mut spent = format!("{}{mark}, {} tokens, ", super::dollars(cost), text::rounded(cost.spend.tokens));
+        spent += &count(compactions.count, "compaction");
+        if let Some((session @ 1.., band)) = compactions.session.zip(compactions.band) {
+            spent += &format!(" (this session: {session}, {band})");
+        }
+        let saved = projection.as_ref().map(|it| {
+            let [saved, before] =
+                [it.tokens_before.saturating_sub(it.tokens_after), it.tokens_before].map(text::rounded);
+            let requests = count(it.requests, "request");
+            format!("projection saved ~{saved} of {before} input tokens, in {} of {requests}", it.projected)
+        });
+        self.facts("Cost", [Some(spent), saved]);
+        self.facts("Skipped", [(*damaged_lines > 0).then(|| count(damaged_lines, "damaged line"))]);
+    }
+
+    fn time(&self, at: DateTime<Utc>) -> String {
+        time_of_day(at, self.now)
+    }
+
+    /// Sentences that are shown whole.
+    fn facts<const N: usize>(&mut self, label: &str, facts: [Option<String>; N]) {
+        self.list(label, BOLD, &facts.into_iter().flatten().collect::<Vec<_>>(), N, usize::MAX);
+    }
+
+    fn list(&mut self, label: &str, style: Style, entries: &[impl AsRef<str>], shown: usize, lines_each: usize) {
+        let left_out = entries.len().saturating_sub(shown);
+        self.has_left_out |= left_out > 0;
+        let mut label = label;
+        for (index, entry) in entries.iter().take(shown).enumerate() {
+            let more = if left_out > 0 && index + 1 == shown { format!(" (+{left_out} more)") } else { String::new() };
+            let mut lines = wrap(entry.as_ref(), self.width - more.len(), lines_each);
+            lines
+                .last_mut()
+                .into_iter()
+                .filter(|_| !more.is_empty())
+                .for_each(|last| *last += &format!("{DIM}{more}{DIM:#}"));
+            for line in lines {
+                self.lines.push(format!("{style}{:LABEL_WIDTH$}{style:#}{line}", std::mem::take(&mut label)));
+            }
+        }
+    }
+}
+
+fn label(kind: NeedKind) -> &'static str {
+    match kind {
+        NeedKind::Trouble => "Trouble",
+        NeedKind::Blocked => "Blocked",
+        NeedKind::Question => "Question",
+        NeedKind::Declined => "Declined",
+        NeedKind::Failed => "Failed",
+        NeedKind::HeldBack => "Held back",
+        NeedKind::Ignored => "Ignored",
+    }
+}
+
+/// At most `limit` lines, the later ones indented and the last cut short if need be.
+fn wrap(words: &str, width: usize, limit: usize) -> Vec<String> {
+    let (mut lines, mut rest) = (Vec::new(), words.to_owned());
+    while measure_text_width(&rest) > width && lines.len() + 1 < limit {
+        let fitting = truncate_str(&rest, width, "").len();
+        let space = rest[..fitting].rfind(' ').filter(|space| *space > fitting / 3);
+        let (line, next) = rest.split_at(space.filter(|_| !rest[fitting..].starts_with(' ')).unwrap_or(fitting));
+        lines.push(line.to_owned());
+        rest = format!("  {}", next.trim_start());
+    }
+    lines.push(truncate_str(&rest, width, "…").into());
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wrapping_counts_columns_and_loses_no_word_within_its_limit() {
+        assert_eq!(wrap("alpha beta gamma delta", 10, 9), ["alpha beta", "  gamma", "  delta"]);
+        assert_eq!(wrap("alpha beta gamma delta", 10, 2), ["alpha beta", "  gamma d…"]);
+        assert_eq!(wrap("料金表を解析する", 10, 9), ["料金表を解", "  析する"]);
+    }
+}

@@ -1,0 +1,84 @@
+//! Reading a tick's facts back from the words of the built-in cues, and of cleanvibe's hook.
+
+use crate::project::INTENT;
+
+pub const OUR_PREFIX: &str = "[scaffold] ";
+const PREFIXES: [&str; 2] = [OUR_PREFIX, "[cleanvibe] "];
+
+/// The duties other than INTENT.md's, each with a cue that triggers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duty {
+    Log,
+    Queue,
+    Readme,
+    Push,
+    Briefs,
+}
+
+impl Duty {
+    pub const ALL: [Self; 5] = [Self::Log, Self::Queue, Self::Readme, Self::Push, Self::Briefs];
+
+    pub fn name(self) -> &'static str {
+        ["log", "queue", "readme", "push", "briefs"][self as usize]
+    }
+
+    fn is_cued_by(self, fact: &str) -> bool {
+        match self {
+            Self::Log => fact.starts_with("devlog.md last changed "),
+            // "No open items" asks for nothing that a commit would show.
+            Self::Queue => fact.strip_prefix("queue.md has ").is_some_and(|rest| rest.starts_with(char::is_numeric)),
+            Self::Readme => fact.starts_with("README.md is still unwritten"),
+            Self::Push => fact.starts_with("The last push failed"),
+            Self::Briefs => fact.starts_with("New in data_lake/"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Told {
+    /// The age in the staleness line.
+    pub hours: Option<f64>,
+    duties: [bool; Duty::ALL.len()],
+}
+
+impl Told {
+    /// Past the first line, one with no prefix is the rest of a person's message.
+    pub fn of(context: &str) -> Self {
+        let mut told = Self::default();
+        for (index, line) in context.lines().enumerate() {
+            let prefixed = PREFIXES.iter().find_map(|prefix| line.strip_prefix(prefix));
+            if let Some(fact) = prefixed.or((index == 0).then_some(line)) {
+                told.add(Self { hours: hours(fact), duties: Duty::ALL.map(|duty| duty.is_cued_by(fact)) });
+            }
+        }
+        told
+    }
+
+    pub fn add(&mut self, more: Self) {
+        self.hours = more.hours.or(self.hours);
+        self.duties = Duty::ALL.map(|duty| self.cued(duty) || more.cued(duty));
+    }
+
+    pub fn cued(&self, duty: Duty) -> bool {
+        self.duties[duty as usize]
+    }
+}
+
+fn hours(fact: &str) -> Option<f64> {
+    let (hours, _) = fact.strip_prefix(INTENT)?.strip_prefix(" last changed ")?.split_once(" hours and ")?;
+    hours.parse().ok().filter(|hours: &f64| hours.is_finite())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quoted_staleness_line_reports_nothing() {
+        let line = "INTENT.md last changed 2.5 hours and 3 commits ago.";
+        assert_eq!(Told::of(&format!("[cleanvibe] {line} More words.")).hours, Some(2.5));
+        for quoting in ["[scaffold] A message from the user:\n", "[scaffold] queue.md has no open items. "] {
+            assert_eq!(Told::of(&format!("{quoting}{line}")), Told::default());
+        }
+    }
+}

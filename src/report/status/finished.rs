@@ -1,0 +1,95 @@
+//! What was finished in a period, from the log and the commits.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+use serde::Serialize;
+
+use super::WIDTH;
+use crate::facts::{document, history};
+use crate::git::stream::Objects;
+use crate::project::{DEVLOG, Project};
+use crate::text;
+
+/// Both lists are newest first.
+#[derive(Debug, Default, Serialize)]
+pub struct Finished {
+    pub log: Vec<String>,
+    pub commits: Vec<Commit>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Commit {
+    pub id: String,
+    pub at: DateTime<Utc>,
+    pub subject: String,
+}
+
+impl Finished {
+    pub fn since(project: &Project, since: DateTime<Utc>) -> Result<Self> {
+        let (mut commits, mut base) = (Vec::new(), "HEAD".to_owned());
+        for commit in history::walk(project.root())? {
+            let commit = commit?;
+            if commit.committed < since {
+                break;
+            }
+            // A rebase commits old work anew.
+            if commit.at < since {
+                continue;
+            }
+            base = format!("{}^", commit.id);
+            if commit.is_work {
+                commits.push(Commit { id: commit.id, at: commit.at, subject: text::one_line(&commit.subject, WIDTH) });
+            }
+        }
+        let before = document::read_at(project, DEVLOG, &base, &mut Objects::new(project.git()))?;
+        let now = document::read(project, DEVLOG).ok().flatten();
+        Ok(Self { log: new_entries(&before.unwrap_or_default(), &now.unwrap_or_default()), commits })
+    }
+}
+
+/// The list items that the log has gained or, where it is written as prose, the paragraphs.
+fn new_entries(before: &str, now: &str) -> Vec<String> {
+    let mut old_lines: HashMap<&str, usize> = HashMap::new();
+    before.lines().for_each(|line| *old_lines.entry(line.trim()).or_default() += 1);
+    let mut is_old =
+        |line: &str| old_lines.get_mut(line.trim()).filter(|left| **left > 0).map(|left| *left -= 1).is_some();
+    let added: Vec<&str> = now.lines().map(|line| if is_old(line) { "" } else { line }).collect();
+
+    let (mut items, mut paragraphs, mut words) = (Vec::new(), Vec::new(), String::new());
+    let mut depth = 0;
+    for event in Parser::new(added.join("\n").trim_start_matches('\n')) {
+        match event {
+            Event::Start(Tag::Item) => depth += 1,
+            Event::Text(piece) | Event::Code(piece) | Event::InlineHtml(piece) if depth < 2 => words.push_str(&piece),
+            Event::SoftBreak | Event::HardBreak => words.push(' '),
+            Event::End(TagEnd::Item) if depth > 1 => depth -= 1,
+            Event::End(TagEnd::Item) => {
+                depth = 0;
+                items.push(std::mem::take(&mut words));
+            }
+            Event::End(_) if depth > 0 => words.extend(matches!(event, Event::End(TagEnd::Paragraph)).then_some(' ')),
+            Event::End(TagEnd::Paragraph) => paragraphs.push(std::mem::take(&mut words)),
+            Event::End(TagEnd::Heading(_) | TagEnd::CodeBlock) => words.clear(),
+            _ => {}
+        }
+    }
+    let entries = if items.is_empty() { paragraphs } else { items };
+    entries.iter().rev().map(|entry| text::one_line(entry, WIDTH)).filter(|entry| !entry.is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_the_log_gained_is_new() {
+        let before = "# Log\n\n<!-- newest last -->\n## 1 May\n- Ran the tests\n";
+        let gained = "\n## 2 May\nIn short:\n- Parsed the **tariff**\n  table\n  - a detail\n- Ran the tests\n";
+        assert_eq!(new_entries(before, &format!("{before}{gained}")), ["Ran the tests", "Parsed the tariff table"]);
+        assert_eq!(new_entries(before, &format!("{before}\n## 2 May\nWrote\n`prose`.\n")), ["Wrote prose."]);
+        assert_eq!(new_entries("", "# Log\n\n<!-- newest last -->\n"), [""; 0]);
+    }
+}

@@ -1,0 +1,67 @@
+//! `audit --html`, in real Chromium.
+
+use serde_json::{Value, json};
+
+use super::scripted::{Script, context, prompt, step, words};
+use super::{ago, repository};
+use crate::support::{Run, Sandbox, TICK, assert_has, assert_lacks, tool};
+
+/// What the browser sees of the project's page: in the light, in the dark and on a phone.
+fn views(project: &Sandbox) -> Vec<Value> {
+    project.scaffold(&["audit", "--html", "../audit.html"]).ok();
+    let [node, browser] =
+        ["node", "chromium"].map(|name| which::which(name).unwrap_or_else(|_| panic!("install {name}")));
+    let mut look = project.command(node, &[]);
+    look.arg(tool("look.mjs")).arg(browser).arg(project.path("../audit.html"));
+    let views = Run::of(&mut look, b"").json().as_array().unwrap().clone();
+    for view in &views {
+        assert_eq!(
+            (&view["requests"], &view["errors"], &view["overflow"]),
+            (&json!([]), &json!([]), &json!(0)),
+            "{}",
+            view["name"]
+        );
+    }
+    views
+}
+
+#[test]
+fn the_page_draws_the_run_and_a_tick_opens_from_the_timeline() {
+    let project = Sandbox::project();
+    Script { ticks: 12, commits_a_tick: 2, steps_a_tick: 2, bytes_a_step: 100 }
+        .write(&project.dir, || project.command("git", &[]));
+    let views = views(&project);
+    assert_ne!(views[0]["background"], views[1]["background"]);
+    for view in &views {
+        assert_eq!(view["marks"], json!([24, 12, 0, 1]));
+        assert!(view["sawtoothHeight"].as_f64().unwrap() > 100.0);
+        let [before, opened, all] = ["text", "textAfterClick", "textOpened"].map(|key| view[key].as_str().unwrap());
+        assert_lacks(before, "cargo test part1");
+        assert_has(before, "~$3.60");
+        for part in ["INTENT.md last changed", "cargo test part1", "is done."] {
+            assert_has(opened, part);
+        }
+        assert_has(all, "Region 6 is next.");
+    }
+}
+
+#[test]
+fn other_peoples_text_stays_text_and_their_secrets_stay_out() {
+    let markup = "\"'></title></pre></svg><img src=missing.png><script>throw 1</script>{{ 7 * 7 }}";
+    let key = format!("ghp_{}", "a1B2c3".repeat(6));
+    let text = format!("{markup} {key} {}", "W".repeat(400));
+    let project = repository("<i>atlas");
+    project.write("INTENT.md", &text);
+    project.commit(&text, 0.9);
+    let told = context(ago(1.0), "UserPromptSubmit", &format!("[scaffold] {text}"));
+    let cue = context(ago(0.8), "PostToolUse", &format!("[scaffold] {text}"));
+    let lines = [prompt(ago(1.0), TICK), told, step(ago(0.8), &text, ""), cue, words(ago(0.7), &text)];
+    project.write("sessions/one.jsonl", lines.concat());
+
+    for view in views(&project) {
+        assert_eq!(view["foreignElements"], 0);
+        assert_has(view["text"].as_str().unwrap(), "<i>atlas");
+        assert_eq!(view["textOpened"].as_str().unwrap().matches(markup).count(), 8);
+    }
+    assert_lacks(&project.read("../audit.html"), &key);
+}

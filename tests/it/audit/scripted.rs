@@ -1,0 +1,157 @@
+//! A long run that never took place: its commits, transcripts and journal, written directly.
+
+use std::fmt::Write as _;
+use std::fs;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde_json::{Value, json};
+
+const TICKS_A_SESSION: usize = 48;
+const PART_SIZE: usize = 256 << 10;
+/// INTENT.md changes in the first of each this many ticks, so it is stale at the fifth and after.
+const TICKS_A_TOOTH: usize = 6;
+
+pub struct Script {
+    /// Half an hour apart, and the last of them just over.
+    pub ticks: usize,
+    pub commits_a_tick: usize,
+    pub steps_a_tick: usize,
+    pub bytes_a_step: usize,
+}
+
+pub fn line(at: DateTime<Utc>, mut fields: Value) -> String {
+    fields["uuid"] = json!(uuid::Uuid::new_v4().to_string());
+    fields["timestamp"] = json!(at);
+    format!("{fields}\n")
+}
+
+pub fn prompt(at: DateTime<Utc>, text: &str) -> String {
+    line(at, json!({"type": "user", "message": {"role": "user", "content": text}}))
+}
+
+pub fn context(at: DateTime<Utc>, event: &str, text: &str) -> String {
+    let attachment = json!({"type": "hook_additional_context", "hookEvent": event, "content": [text]});
+    line(at, json!({"type": "attachment", "attachment": attachment}))
+}
+
+/// It costs 0.10 USD.
+pub fn reply(at: DateTime<Utc>, block: Value) -> String {
+    let (id, usage) = (uuid::Uuid::new_v4().to_string(), json!({"input_tokens": 100_000}));
+    let message = json!({"id": id, "model": "claude-haiku-4-5", "usage": usage, "content": [block]});
+    line(at, json!({"type": "assistant", "message": message}))
+}
+
+pub fn words(at: DateTime<Utc>, text: &str) -> String {
+    reply(at, json!({"type": "text", "text": text}))
+}
+
+pub fn step(at: DateTime<Utc>, command: &str, output: &str) -> String {
+    let id = uuid::Uuid::new_v4().to_string();
+    let result = json!({"type": "tool_result", "tool_use_id": id, "content": output});
+    reply(at, json!({"type": "tool_use", "id": id, "name": "Bash", "input": {"command": command}}))
+        + &line(at, json!({"type": "user", "message": {"role": "user", "content": [result]}}))
+}
+
+pub fn compaction(at: DateTime<Utc>) -> String {
+    line(at, json!({"type": "system", "subtype": "compact_boundary", "compactMetadata": {"trigger": "auto"}}))
+}
+
+impl Script {
+    /// `root` is a new project, and `git` makes a git command that runs there.
+    pub fn write(&self, root: &Path, git: impl Fn() -> Command) {
+        let start = Utc::now() - TimeDelta::minutes(30 * self.ticks as i64);
+        let mut import = git().args(["fast-import", "--quiet", "--force"]).stdin(Stdio::piped()).spawn().unwrap();
+        let mut history = BufWriter::new(import.stdin.take().unwrap());
+        let generated = git().args(["ls-files", "-z"]).output().unwrap().stdout;
+        let generated = str::from_utf8(&generated).unwrap().split_terminator('\0');
+        let files: Vec<_> =
+            generated.map(|path| (path.to_owned(), fs::read_to_string(root.join(path)).unwrap())).collect();
+        commit(&mut history, start - TimeDelta::minutes(1), "Begin\n\nScaffold: setup", &files);
+
+        let (mut devlog, mut journal, mut folder, mut parts) =
+            ("# Log\n\n".to_owned(), String::new(), String::new(), 0);
+        for tick in 0..self.ticks {
+            let at = start + TimeDelta::minutes(30 * tick as i64);
+            if tick % TICKS_A_SESSION == 0 {
+                (folder, parts) = (format!("sessions/{}_session-{tick}", at.format("%Y-%m-%d_%H%M")), 0);
+            }
+            for number in 0..self.commits_a_tick {
+                let mut files =
+                    vec![(format!("src/part{}.rs", (tick + number) % 200), format!("// {tick} {number}\n"))];
+                if number == 0 && tick % TICKS_A_TOOTH == 0 {
+                    files.push((
+                        "INTENT.md".into(),
+                        format!("# Intent\n\nMap the tariffs.\n\nRegion {tick} is next.\n"),
+                    ));
+                }
+                if number + 1 == self.commits_a_tick {
+                    writeln!(devlog, "- Finished item {tick}, and checked it by running the whole of the test suite.")
+                        .unwrap();
+                    files.extend([
+                        ("devlog.md".into(), devlog.clone()),
+                        ("queue.md".into(), format!("- Item {}\n", tick + 1)),
+                    ]);
+                }
+                let when = at + TimeDelta::minutes(1 + (20 * number / self.commits_a_tick) as i64);
+                commit(&mut history, when, &format!("Advance item {tick}, part {number}"), &files);
+            }
+            let numbered = self.transcript(tick, at).into_iter().map(|part| {
+                parts += 1;
+                [(format!("{folder}/{parts:03}.jsonl"), part), (format!("{folder}/{parts:03}.md"), "# Log\n".into())]
+            });
+            let logs: Vec<_> = numbered.flatten().collect();
+            commit(&mut history, at + TimeDelta::minutes(26), "Log\n\nScaffold: log", &logs);
+            journal += &self.journal(at);
+        }
+        drop(history);
+        assert!(import.wait().unwrap().success());
+        assert!(git().args(["checkout", "-qf", "main"]).status().unwrap().success());
+        fs::create_dir_all(root.join(".scaffold/local")).unwrap();
+        fs::write(root.join(".scaffold/local/journal.jsonl"), journal).unwrap();
+    }
+
+    fn transcript(&self, tick: usize, at: DateTime<Utc>) -> Vec<String> {
+        let hours = if tick == 0 { 0.0 } else { ((tick - 1) % TICKS_A_TOOTH + 1) as f64 / 2.0 };
+        let facts = format!(
+            "[scaffold] INTENT.md last changed {hours:.1} hours and 3 commits ago.\n\
+             [scaffold] queue.md has 1 open item. The first: \"Item {tick}\"."
+        );
+        let row = "    let total = rows.iter().map(|row| row.cost(\"net\")).sum();\n";
+        let output = row.repeat(self.bytes_a_step / row.len());
+        let mut parts = vec![prompt(at, "[scaffold tick]") + &context(at, "UserPromptSubmit", &facts)];
+        for number in 0..self.steps_a_tick {
+            if parts.last().unwrap().len() > PART_SIZE {
+                parts.push(String::new());
+            }
+            let when = at + TimeDelta::seconds((1500 * number / self.steps_a_tick) as i64);
+            *parts.last_mut().unwrap() += &step(when, &format!("cargo test part{number}"), &output);
+        }
+        let end = at + TimeDelta::minutes(25);
+        parts.last_mut().unwrap().extend((tick % 10 == 9).then(|| compaction(end)));
+        *parts.last_mut().unwrap() += &words(end, &format!("Item {tick} is done."));
+        parts
+    }
+
+    fn journal(&self, at: DateTime<Utc>) -> String {
+        let cue =
+            json!({"at": at, "event": "cue_fired", "name": "intent", "moment": "tick", "session": "s", "bytes": 60});
+        let usd = 0.1 * (self.steps_a_tick + 1) as f64;
+        let events = [
+            json!({"at": at, "event": "tick_ran", "session": "s", "slot": at, "mid_turn": false}),
+            json!({"at": at, "event": "spent", "usd": usd, "tokens": 100_000, "estimated": false}),
+            json!({"at": at, "event": "tick_done", "progress": true}),
+        ];
+        events.iter().chain([&cue; 5]).map(|event| format!("{event}\n")).collect()
+    }
+}
+
+fn commit(history: &mut impl Write, at: DateTime<Utc>, message: &str, files: &[(String, String)]) {
+    let committer = format!("committer Test <test@example.com> {} +0000", at.timestamp());
+    writeln!(history, "commit refs/heads/main\n{committer}\ndata {}\n{message}", message.len()).unwrap();
+    for (path, content) in files {
+        writeln!(history, "M 644 inline {path}\ndata {}\n{content}", content.len()).unwrap();
+    }
+}
