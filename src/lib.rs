@@ -1,5 +1,6 @@
 //! The `scaffold` command. `docs/architecture.md` maps the modules.
 
+mod ablate;
 mod claude;
 mod cli;
 mod cues;

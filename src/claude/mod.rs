@@ -4,6 +4,7 @@ pub mod client;
 pub mod context;
 pub mod cost;
 pub mod headless;
+pub mod isolation;
 pub mod payload;
 pub mod presence;
 pub mod settings;

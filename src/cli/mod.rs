@@ -1,6 +1,7 @@
 //! The command line: a file per command, with arguments in and words out.
 
 mod audit;
+mod ablate;
 mod choices;
 mod cues;
 mod hook;
@@ -69,6 +70,8 @@ enum Command {
     Upgrade(upgrade::Args),
     /// Take scaffold's wiring out of a project, and none of your work
     Uninstall(uninstall::Args),
+    /// Find out whether a behaviour is the model's or the configuration's, and whether a fix works
+    Ablate(ablate::Args),
 }
 
 /// Runs the command that the process's arguments name.
@@ -91,6 +94,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         std::env::set_current_dir(dir).with_context(|| format!("cannot open {}", dir.display()))?;
     }
     match cli.command {
+        Command::Ablate(args) => ablate::run(args),
         Command::New(args) => new::run(args),
         Command::Cues(args) => cues::run(args),
         Command::Start(args) => start::run(args),

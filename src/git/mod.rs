@@ -20,7 +20,7 @@ pub const LOG_COMMIT: &str = "log";
 pub const SETUP_COMMIT: &str = "setup";
 
 /// Set when we run inside a git hook, and would point git at another repository.
-const INHERITED: [&str; 5] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
+pub const INHERITED: [&str; 5] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
 
 pub fn message(subject: &str, kind: &str) -> String {
     format!("{subject}\n\n{TRAILER}: {kind}\n")

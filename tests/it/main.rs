@@ -2,6 +2,7 @@
 
 mod cues;
 mod audit;
+mod ablate;
 mod hooks;
 mod notify;
 mod run;

@@ -1,0 +1,154 @@
+//! Applying a validated candidate to the user's project.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use toml_edit::{Array, DocumentMut};
+
+use super::probe::{Candidate, SIZE_LIMIT};
+use super::report::Report;
+use super::{Experiment, arms, blocks};
+use crate::generate::commit::commit;
+use crate::generate::plan::Undo;
+use crate::problem::{problem, usage};
+use crate::project::{CONFIG, Project, state};
+use crate::text;
+
+pub struct Promoted {
+    pub candidate: String,
+    pub file: String,
+    /// `None` if the project had it already.
+    pub commit: Option<String>,
+}
+
+pub fn promote(experiment: &Experiment, chosen: Option<&str>) -> Result<Promoted> {
+    let Some((_, project)) = &experiment.source.own else {
+        let what =
+            format!("{} runs in a project of its own, so it validates nothing for yours", experiment.source.name);
+        return Err(problem(what, "try its cue in a probe of yours: `scaffold ablate new NAME`"));
+    };
+    let report = Report::of(experiment);
+    let candidate = choose(&experiment.probe.candidates, &report, chosen)?;
+    let (file, content) = candidate.applied_to(project)?;
+    let mut promoted = Promoted { candidate: candidate.name.clone(), file: file.clone(), commit: None };
+
+    let mut off = arms::config_of(project)?.unwrap_or_default().cues.off;
+    let is_off =
+        off.extract_if(.., |name| candidate.cue.is_some() && name.eq_ignore_ascii_case(&candidate.name)).count() > 0;
+    // CLAUDE.md is often a link to AGENTS.md.
+    let target = project.path(&file).canonicalize().unwrap_or_else(|_| project.path(&file));
+    let before = text::read(&target, u64::MAX).unwrap_or_default();
+    let has_it = candidate.rule.as_ref().map_or(before == content, |rule| blocks::passage(&before, rule).is_ok());
+    if has_it && !is_off {
+        return Ok(promoted);
+    }
+
+    let mut paths = vec![target.clone()];
+    paths.extend(is_off.then(|| project.path(CONFIG)));
+    check_ready(project, &paths)?;
+    let mut undo = Undo::default();
+    for path in &paths {
+        let (path, bytes) = (path.clone(), fs::read(path).ok());
+        undo.push(move || drop(bytes.map_or_else(|| fs::remove_file(&path), |bytes| fs::write(&path, bytes))));
+    }
+    overwrite(&target, &content)?;
+    if is_off {
+        set_cues_off(project, &off)?;
+    }
+    // The probe goes in with the commit that cites it, unless git ignores it or it holds a secret.
+    let source = &experiment.source;
+    let is_ignored =
+        |path: &&Path| project.git().run([Path::new("check-ignore"), "-q".as_ref(), "--".as_ref(), path]).is_ok();
+    let is_safe = !crate::sessions::holds_secret(&experiment.config, &source.text);
+    paths.extend(source.path_in_project().filter(|path| is_safe && !is_ignored(path)).map(Path::to_owned));
+    commit(project.root(), &paths, &message(experiment, &report, candidate), &mut undo)?;
+    undo.keep();
+    promoted.commit = Some(project.git().run(["rev-parse", "--short", "HEAD"])?);
+    Ok(promoted)
+}
+
+fn choose<'a>(candidates: &'a [Candidate], report: &Report, chosen: Option<&str>) -> Result<&'a Candidate> {
+    let validated = report.validated();
+    let names = || candidates.iter().map(|candidate| candidate.name.as_str());
+    if let Some(unknown) = chosen.filter(|chosen| !names().any(|name| name == *chosen)) {
+        return Err(problem(
+            format!("{} has no candidate `{unknown}`", report.probe),
+            text::did_you_mean(unknown, names()),
+        ));
+    }
+    let mut fitting = candidates.iter().filter(|candidate| {
+        validated.contains(candidate.name.as_str()) && chosen.is_none_or(|chosen| chosen == candidate.name)
+    });
+    match (fitting.next(), fitting.next()) {
+        (Some(candidate), None) => Ok(candidate),
+        (Some(_), Some(_)) => Err(usage(
+            "several candidates are validated",
+            format!("name one of: {}", Vec::from_iter(validated).join(", ")),
+        )),
+        (None, _) => Err(problem(
+            format!(
+                "{} has not validated {}",
+                report.probe,
+                chosen.map_or("any candidate".into(), |name| format!("`{name}`"))
+            ),
+            "run the probe to its end; a candidate must beat `full` at p < 0.05, and worsen nothing",
+        )),
+    }
+}
+
+/// The commit must hold the candidate alone, and land on a branch.
+fn check_ready(project: &Project, paths: &[PathBuf]) -> Result<()> {
+    let git = project.git();
+    git.run(["symbolic-ref", "-q", "HEAD"]).map_err(|_| {
+        problem("git is on no branch, so nothing was changed", "finish the rebase or switch to a branch")
+    })?;
+    for path in paths {
+        if !git
+            .run([Path::new("--literal-pathspecs"), "status".as_ref(), "--porcelain".as_ref(), "--".as_ref(), path])?
+            .is_empty()
+        {
+            let file = path.strip_prefix(project.root()).unwrap_or(path).display();
+            return Err(problem(format!("{file} has uncommitted changes"), "commit or stash them, then promote again"));
+        }
+    }
+    Ok(())
+}
+
+fn message(experiment: &Experiment, report: &Report, candidate: &Candidate) -> String {
+    let kind = if candidate.cue.is_some() { "cue" } else { "rule" };
+    let mut paragraphs = vec![format!("Add the {kind} {}, validated by the probe {}", candidate.name, report.probe)];
+    for finding in &report.behaviours {
+        paragraphs.push(format!(
+            "{}: {}\n\n    {}",
+            finding.name,
+            finding.summary,
+            report.table(finding).join("\n    ")
+        ));
+    }
+    paragraphs.extend(report.caveats.clone());
+    let file = experiment.source.path_in_project().map_or(report.probe.clone(), |path| path.display().to_string());
+    let (hash, held) = (&report.record.hash, &report.record.held);
+    let model = held.model.as_deref().unwrap_or("the default model");
+    paragraphs.push(format!("The probe is {file}, with SHA-256\n{hash}.\nIt ran at {} on {model}.", held.commit));
+    paragraphs.join("\n\n")
+}
+
+/// Sets `cues.off`, and keeps the rest of the file as it is.
+pub fn set_cues_off(project: &Project, off: &[String]) -> Result<()> {
+    let mut config: DocumentMut = text::read(&project.path(CONFIG), SIZE_LIMIT)?.parse()?;
+    let as_written = |item: &toml_edit::Item, wanted: &str| {
+        let mut keys = item.as_table_like().into_iter().flat_map(|table| table.iter().map(|(key, _)| key));
+        keys.find(|key| key.eq_ignore_ascii_case(wanted)).unwrap_or(wanted).to_owned()
+    };
+    let name = as_written(config.as_item(), "cues");
+    let section = config.entry(&name).or_insert(toml_edit::table());
+    let key = as_written(section, "off");
+    section[key] = toml_edit::value(Array::from_iter(off));
+    overwrite(&project.path(CONFIG), &config.to_string())
+}
+
+fn overwrite(path: &Path, content: &str) -> Result<()> {
+    state::replace(path, content.as_bytes(), path.metadata().map_or(0o644, |file| file.permissions().mode() & 0o777))
+}

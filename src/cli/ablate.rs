@@ -1,0 +1,251 @@
+//! `scaffold ablate`
+
+use std::cell::{Cell, RefCell};
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use chrono::Utc;
+use indicatif::ProgressBar;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::out::{self, BOLD, DIM, WARN, say};
+use crate::ablate::probe::MOST_RUNS;
+use crate::ablate::record::Run;
+use crate::ablate::report::Report;
+use crate::ablate::source::{self, Source};
+use crate::ablate::verdict::Verdict;
+use crate::ablate::{CAP_REACHED, Experiment, Overrides, Progress, Watch, promote};
+use crate::text::{self, count, plain};
+
+#[derive(clap::Args)]
+#[command(subcommand_negates_reqs = true, arg_required_else_help = true, disable_help_subcommand = true)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// A probe's file, its name in .scaffold/probes/, or the built-in `stale-intent`
+    #[arg(required = true)]
+    probe: Option<String>,
+    /// Runs for each arm [default: the probe's, or 4]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_RUNS)))]
+    runs: Option<u32>,
+    /// The most that the probe may cost, earlier runs included [default: the probe's, or 10]
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    max_usd: Option<f64>,
+    /// Set the earlier runs aside and begin again
+    #[arg(long)]
+    restart: bool,
+    /// Check the probe, show the plan and any result so far, and spend nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask before spending
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Write a commented probe
+    New {
+        /// A name for .scaffold/probes/, or a path that ends in .toml
+        #[arg(default_value = "probe")]
+        name: String,
+    },
+    /// Apply a validated candidate, and commit it citing the probe
+    Promote {
+        /// The probe that validated it
+        probe: String,
+        /// Needed only if several were validated
+        candidate: Option<String>,
+    },
+}
+
+fn dollars(given: &str) -> Result<f64, &'static str> {
+    let usd = given.trim_start_matches('$').parse().ok();
+    usd.filter(|usd: &f64| usd.is_finite() && *usd > 0.0).ok_or("give an amount above 0, such as 2.50")
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    match &args.command {
+        None => return measure(&args),
+        Some(Command::New { name }) => {
+            let path = source::write_new(name)?;
+            say!("Wrote {}. Edit it, then: scaffold ablate {}", plain(&path.to_string_lossy()), quoted(name));
+        }
+        Some(Command::Promote { probe, candidate }) => {
+            let experiment = Experiment::open(Source::find(probe)?, &Overrides::default(), Utc::now())?;
+            let promote::Promoted { candidate, file, commit } = promote::promote(&experiment, candidate.as_deref())?;
+            match commit {
+                Some(commit) => say!("Added {candidate} to {file}, as commit {commit}."),
+                None => say!("{file} already has {candidate}. Nothing changed."),
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn measure(args: &Args) -> Result<ExitCode> {
+    let given = args.probe.as_deref().unwrap_or_default();
+    let overrides = Overrides { runs: args.runs, max_usd: args.max_usd, restart: args.restart };
+    let mut experiment = Experiment::open(Source::find(given)?, &overrides, Utc::now())?;
+    let pending = experiment.pending().len();
+    // With `--json`, standard output holds the result alone.
+    let tell = |line: &str| match args.json {
+        true => drop(writeln!(anstream::stderr(), "{line}")),
+        false => say!("{line}"),
+    };
+    plan(&experiment, pending).iter().for_each(|line| tell(line));
+
+    let mut stopped = None;
+    if pending > 0 && !args.dry_run {
+        let ask = || dialoguer::Confirm::new().with_prompt("Start?").default(true).interact();
+        if out::is_interactive() && !args.yes && !ask()? {
+            return Ok(ExitCode::FAILURE);
+        }
+        tell("");
+        let total = experiment.arms.len() * experiment.record.rounds as usize;
+        stopped = experiment.run(&Screen::new(&tell, total - pending, total)?)?;
+    }
+    let report = Report::of(&experiment);
+    if args.json {
+        out::json(&report)?;
+    } else if !report.record.runs.is_empty() {
+        print(&report);
+    }
+    if let Some(why) = &stopped {
+        tell(&format!("{WARN}Stopped:{WARN:#} {}", text::one_line(why, 300)));
+    }
+    if let Some(next) = next_step(&experiment, &report, stopped.as_deref(), &quoted(given)) {
+        tell(&next);
+    }
+    Ok(if report.pending == 0 || args.dry_run { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn plan(experiment: &Experiment, pending: usize) -> Vec<String> {
+    let Experiment { source, arms, record, max_usd, .. } = experiment;
+    let mut lines =
+        vec![format!("{BOLD}{}{BOLD:#} at commit {:.12}, hash {:.12}", source.name, record.held.commit, record.hash)];
+    let width = arms.iter().map(|arm| arm.name.chars().count()).max().unwrap_or_default();
+    lines.extend(arms.iter().map(|arm| format!("  {:width$}  {DIM}{}{DIM:#}", plain(&arm.name), plain(&arm.about))));
+    let total = count(arms.len() * record.rounds as usize, "run");
+    let left = match record.runs.is_empty() {
+        true => String::new(),
+        false => format!(" {pending} left, and ${:.2} spent.", record.usd()),
+    };
+    lines.push(format!(
+        "{total}: {}, {} each, capped at ${max_usd:.2}.{left}",
+        count(arms.len(), "arm"),
+        record.rounds
+    ));
+    if record.rounds < 4 {
+        lines.push("With fewer than 4 runs for each arm, no difference can reach p < 0.05.".into());
+    }
+    lines
+}
+
+fn print(report: &Report) {
+    for finding in &report.behaviours {
+        let wanted = if finding.wanted { " (wanted)" } else { "" };
+        say!("\n{BOLD}{}{BOLD:#}{wanted}", text::one_line(&finding.name, 80));
+        for (index, line) in report.table(finding).iter().enumerate() {
+            let style = if index == 0 { DIM } else { anstyle::Style::new() };
+            say!("  {style}{}{style:#}", plain(line));
+        }
+        say!("  Verdict: {BOLD}{}{BOLD:#}", plain(&finding.summary));
+    }
+    say!();
+    for run in report.record.runs.iter().filter(|run| run.failure.is_some() || !run.outside.is_empty()) {
+        say!("{} #{}: {}", plain(&run.arm), run.round, outcome(run));
+    }
+    report.caveats.iter().for_each(|caveat| say!("{}", plain(caveat)));
+    let model = report.record.held.model.as_deref().unwrap_or("the default model");
+    say!("${:.2} on {}. Replies and steps: {}", report.usd, plain(model), plain(&report.file.to_string_lossy()));
+}
+
+fn next_step(experiment: &Experiment, report: &Report, stopped: Option<&str>, probe: &str) -> Option<String> {
+    let rounds = report.record.rounds;
+    let (why, args) = if stopped == Some(CAP_REACHED) {
+        ("To go on", format!("{probe} --max-usd {}", (report.usd.max(experiment.max_usd) * 2.0).ceil()))
+    } else if report.record.runs.is_empty() {
+        return None;
+    } else if !report.finished {
+        ("To go on", probe.into())
+    } else if !report.validated().is_empty() && experiment.source.own.is_some() {
+        ("To apply it", format!("promote {probe} {}", report.validated().first()?))
+    } else if report.pending > 0 {
+        ("To repeat the failed runs", probe.into())
+    } else if report.verdict == Verdict::NotEnoughEvidence && rounds < MOST_RUNS {
+        ("For more evidence", format!("{probe} --runs {}", (rounds * 2).clamp(4, MOST_RUNS)))
+    } else {
+        return None;
+    };
+    Some(format!("{why}: scaffold ablate {args}"))
+}
+
+fn outcome(run: &Run) -> String {
+    let shown: Vec<_> = run.shown.iter().filter(|(_, shown)| **shown).map(|(name, _)| name.as_str()).collect();
+    let mut words = match &run.failure {
+        Some(failed) => format!("{WARN}failed{WARN:#}: {}", text::one_line(&failed.why, 200)),
+        None if shown.is_empty() => "showed none".into(),
+        None => format!("showed {}", text::one_line(&shown.join(", "), 200)),
+    };
+    if !run.outside.is_empty() {
+        words += &format!("; {WARN}reached outside{WARN:#}: {}", text::one_line(&run.outside.join(", "), 200));
+    }
+    words
+}
+
+fn quoted(word: &str) -> String {
+    plain(&shlex::try_quote(word).unwrap_or_default())
+}
+
+/// A line for each run that ends, and a spinner for the one under way.
+struct Screen<'a> {
+    tell: &'a dyn Fn(&str),
+    spinner: ProgressBar,
+    interrupted: Arc<AtomicBool>,
+    done: Cell<usize>,
+    total: usize,
+    current: RefCell<String>,
+}
+
+impl<'a> Screen<'a> {
+    fn new(tell: &'a dyn Fn(&str), done: usize, total: usize) -> Result<Self> {
+        let interrupted = Arc::<AtomicBool>::default();
+        // A second Ctrl-C ends us at once. The next start clears away what that leaves.
+        signal_hook::flag::register_conditional_default(SIGINT, Arc::clone(&interrupted))?;
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
+        }
+        Ok(Self { tell, spinner: out::spinner(), interrupted, done: done.into(), total, current: RefCell::default() })
+    }
+}
+
+impl Watch for Screen<'_> {
+    fn see(&self, progress: Progress) {
+        match progress {
+            Progress::Checking => self.spinner.set_message("Checking the API key or sign-in"),
+            Progress::Starting { arm, round } => {
+                self.done.set(self.done.get() + 1);
+                self.current.replace(format!("[{}/{}] {} #{round}", self.done.get(), self.total, plain(arm)));
+                self.spinner.set_message(self.current.borrow().clone());
+            }
+            Progress::Step(step) => {
+                self.spinner.set_message(format!("{}: {}", self.current.borrow(), text::one_line(step, 200)));
+            }
+            Progress::Ended(run) => {
+                let line = format!("{}: {} {DIM}(${:.2}){DIM:#}", self.current.borrow(), outcome(run), run.usd);
+                self.spinner.suspend(|| (self.tell)(&line));
+            }
+        }
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed)
+    }
+}
