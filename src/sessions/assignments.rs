@@ -111,16 +111,54 @@ pub fn secret_values(text: &str) -> Vec<Range<usize>> {
 
 fn value_after(text: &str, sign: usize) -> Option<Range<usize>> {
     let before = text[..sign].trim_end_matches([' ', '\t']).trim_end_matches(['"', '\'', '\\', ']', '*', '`']);
-    let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
-    let name = &before[before.len() - before.bytes().rev().take(NAME_LIMIT).take_while(in_name).count()..];
-    let holds = holds(name)?;
-
+    let name = last_name(before);
     let after = &text[sign + 1..];
+    if name == "value" {
+        return value_of(listed_name(&before[..before.len() - name.len()])?, text, after, Setting::default());
+    }
+    holds(name)?;
+    // As in a shell, a `.env` file or a query string.
+    let is_tight = text.as_bytes()[sign] == b'=' && before.len() == sign && !after.starts_with([' ', '\t', '>']);
+    let in_query = before[..before.len() - name.len()].ends_with(['?', '&']);
     let after = match (text.as_bytes()[sign], after.bytes().next()?) {
         (b':', b'=') | (b'=', b'>') => &after[1..],
         (b':', b':') | (b'=', b'=') => return None,
-        _ => after.strip_prefix("** ").unwrap_or(after),
+        (b':', _) => after.strip_prefix("** ").or_else(|| after_type(after)).unwrap_or(after),
+        _ => after,
     };
+    value_of(name, text, after, Setting { is_tight, in_query })
+}
+
+/// The name before `value:`, in lists such as `- name: DB_PASSWORD` / `value: …`.
+fn listed_name(before: &str) -> Option<&str> {
+    let line = before.trim_end_matches(|c: char| !c.is_ascii_alphabetic());
+    let name = last_name(line);
+    let key = line[..line.len() - name.len()].trim_end_matches([' ', '"', '\'', '\\']).strip_suffix(':')?;
+    key.trim_end_matches(['"', '\\']).ends_with("name").then_some(name)
+}
+
+fn last_name(text: &str) -> &str {
+    let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+    &text[text.len() - text.bytes().rev().take(NAME_LIMIT).take_while(in_name).count()..]
+}
+
+/// What follows the `=` of `api_key: str = "…"`.
+fn after_type(after: &str) -> Option<&str> {
+    let in_type = |byte: &u8| byte.is_ascii_alphabetic() || b" &'[]<>|?".contains(byte);
+    let rest = after[after.bytes().take(NAME_LIMIT).take_while(in_type).count()..].strip_prefix("= ")?;
+    rest.starts_with(['"', '\'']).then_some(rest)
+}
+
+/// How an assignment is written, which says how likely a bare word in it is a literal.
+#[derive(Default)]
+struct Setting {
+    is_tight: bool,
+    in_query: bool,
+}
+
+/// The literal at the start of `after`, which is the end of `text`, if `name` makes it a secret.
+fn value_of(name: &str, text: &str, after: &str, Setting { is_tight, in_query }: Setting) -> Option<Range<usize>> {
+    let holds = holds(name)?;
     let rest = after.trim_start_matches([' ', '\t']);
     let start = text.len() - rest.len();
     let rest = &rest[..(VALUE_LIMIT..rest.len()).find(|end| rest.is_char_boundary(*end)).unwrap_or(rest.len())];
@@ -135,9 +173,6 @@ fn value_after(text: &str, sign: usize) -> Option<Range<usize>> {
         return is_literal.then(|| start + quote.len()..start + quote.len() + value.len());
     }
 
-    // As in a shell, a `.env` file or a query string.
-    let is_tight = text.as_bytes()[sign] == b'=' && before.len() == sign && start == sign + 1;
-    let in_query = before[..before.len() - name.len()].ends_with(['?', '&']);
     let ends = |c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '`' | '\\') || (in_query && c == '&');
     let word = &rest[..rest.find(ends).unwrap_or(rest.len())];
     let value = word.trim_end_matches([',', ';', ')', '}', '.']);

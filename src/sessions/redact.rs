@@ -38,6 +38,12 @@ const RULES: &[(&[&str], &str)] = &[
     ),
     (&["curl "], r#"curl (?u:[^\n])*?(?:-u|--user) *["']?[\w.@-]+:((?u:[^\s"'$])+)"#),
     (&["--password "], r#"--password +["']?((?u:[^\s"'$<-][^\s"']*))"#),
+    (&["--token ", "--api-key ", "--secret "], r#"--(?:token|api-key|secret) +["']?(\w[\w.~+/=-]{15,})"#),
+    (&["mysql"], r#"mysql\w* (?:(?u:[^\n|;&])*? )?-p["']?((?u:[^\s"'$])+)"#),
+    (&["sshpass "], r#"sshpass +-p *["']?((?u:[^\s"'$])+)"#),
+    (&["machine "], r"machine +[\w.-]+[\s\d]+login +(?u:\S)+[\s\d]+password +((?u:\S)+)"),
+    (&["Cookie: ", "cookie: "], r#"[Cc]ookie: +([\w.-]+=(?u:[^\r\n"'$]){12,})"#),
+    (&["password>", "Password>"], r"[Pp]assword>((?u:[^\s<$\{][^\n<]*))</"),
 ];
 /// Its password, which may itself hold an `@`.
 const URL: &str = r#"://(?u:[^\s/:"'<>])*:((?u:[^\s/"'<>$\{][^\s/"'<>]*|[\w+]*[A-Za-z+][\w+]*/[\w+/=]*))@[\w\[]"#;
@@ -100,6 +106,14 @@ impl Redactor {
         }
     }
 
+    /// A spooled line, less what the user's patterns match now: one may have been added since.
+    pub fn again<'a>(&self, json: &'a [u8]) -> Cow<'a, [u8]> {
+        let line = (!self.users_patterns.is_empty()).then(|| serde_json::from_slice(json).ok()).flatten();
+        let Some(mut line) = line else { return json.into() };
+        self.line(&mut line);
+        Value::Object(line).to_string().into_bytes().into()
+    }
+
     fn value(&self, key: &str, value: &mut Value) {
         match value {
             Value::String(text) if assignments::is_secret_field(key, text) => *text = MARK.into(),
@@ -128,9 +142,13 @@ impl Redactor {
             found.extend(text.match_indices(value).map(|(start, _)| start..start + value.len()));
         }
         found.extend(self.users_patterns.iter().flat_map(|pattern| pattern.find_iter(text)).map(|hit| hit.range()));
-        found.retain(|secret| !secret.is_empty() && &text[secret.clone()] != MARK);
+        found.retain(|secret| !secret.is_empty() && !is_in_mark(text, secret));
         found
     }
+}
+
+fn is_in_mark(text: &str, range: &Range<usize>) -> bool {
+    (range.end.saturating_sub(MARK.len())..=range.start).any(|at| text.as_bytes()[at..].starts_with(MARK.as_bytes()))
 }
 
 fn known_shapes(text: &str, found: &mut Vec<Range<usize>>) {

@@ -45,6 +45,14 @@ fn only_the_secret_goes_from_its_surroundings() {
         "curl -H 'Authorization: Basic «YXBwOmh1bnRlcjI=»' -u app:«hunter2» x",
         "X-Api-Key: «0a1b2c3d4e5f»",
         "mysql --password «hunter2» db",
+        "mysqldump -u app -p«hunter2» db && sshpass -p '«hunter2»' ssh db",
+        "deploy --token «0a1b2c3d4e5f0a1b2c3d» --yes",
+        "api_key: str = \"«abcdefgh»\"\nconst DB_PASSWORD: &'static str = \"«swordfish»\";",
+        "- name: DB_PASSWORD\n    12\t  value: «swordfish»\n- name: DB_USER\n  value: accounts1",
+        r#"{"name": "API_TOKEN", "value": "«abcdefgh»"}"#,
+        "machine example.com\n  login app\n  password «hunter2»",
+        "Set-Cookie: «sid=0a1b2c3d4e5f; Path=/»\nVary: *",
+        "<user>app</user><password>«hunter2»</password>",
         "https://hooks.slack.com/services/«T000/B000/abcdefghijklmnop»",
     ] {
         let expected = Regex::new("«.*?»").unwrap().replace_all(sample, MARK);
@@ -74,6 +82,7 @@ fn code_prose_hashes_and_ids_stay() {
         "the task-0123456789abcdefghijklmnop and sk-learn-is-a-library-for-python",
         "fn login(password: &str, token: Option<Token2>) { let secret = self.secret; token == other1234 }",
         "password: String,\napi_key = os.environ['API_KEY']\ntoken = next_token(2)\nToken::Identifier2",
+        "mysql -u app -p db --port 3306; mkdir -pv x; login --token $TOKEN --password <password>",
         "password = input(\"Password: \") + \"x\"",
         "API_KEY=$API_KEY TOKEN=${{ secrets.TOKEN }} PASSWORD=<yours> SECRET=",
         "max_tokens: 100000000, input_tokens=123456789, PRIMARY_KEY=customer_id",
@@ -99,6 +108,12 @@ fn values_from_the_environment_and_the_users_patterns_go() {
         redactor.text("plain \"words\" here, correcthorse and ACME-12 by Somebody in /srv/project"),
         format!("{MARK}, {MARK} and {MARK} by Somebody in /srv/project")
     );
+}
+
+#[test]
+fn redacting_again_leaves_the_marks_alone() {
+    let redactor = Redactor::with(&Config::parse("log.redact = ['[A-Z]{4}']").unwrap(), std::iter::empty());
+    assert_eq!(redactor.text(&redactor.text("an ACME code")), format!("an {MARK} code"));
 }
 
 #[test]
