@@ -82,6 +82,8 @@ pub struct Payload {
     pub transcript: Option<PathBuf>,
     /// Follows the agent's `cd`.
     pub cwd: Option<PathBuf>,
+    /// The reply that ended the turn, which the transcript may not hold yet.
+    pub last_words: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -125,7 +127,7 @@ impl Payload {
             "Stop" => Event::Stop { continued: fields.stop_hook_active == Some(true) },
             "StopFailure" => Event::Failed {
                 failure: Failure::named(fields.error.as_str().unwrap_or_default()),
-                words: fields.last_assistant_message.unwrap_or_default(),
+                words: fields.last_assistant_message.clone().unwrap_or_default(),
             },
             "SessionEnd" => Event::SessionEnd,
             _ => Event::Other,
@@ -136,6 +138,7 @@ impl Payload {
             agent: fields.agent_id.as_deref().filter(|id| !id.is_empty()).map(file_name_safe),
             transcript: fields.transcript_path,
             cwd: fields.cwd,
+            last_words: fields.last_assistant_message,
         })
     }
 }

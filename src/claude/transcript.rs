@@ -1,11 +1,9 @@
 //! The client's transcripts, a JSON object a line, read as typed [`Line`]s.
 
+mod read;
 pub mod trim;
 
 use std::borrow::Cow;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
 
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
@@ -14,8 +12,7 @@ use serde_json::value::RawValue;
 
 use super::cost::Usage;
 
-/// A longer line is skipped, unread.
-pub const LINE_LIMIT: usize = 16 << 20;
+pub use read::{LINE_LIMIT, RawLines, Reader, last_said, subagents};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Line {
@@ -82,6 +79,14 @@ pub struct ToolResult {
     pub call: String,
     pub failed: bool,
     pub text: String,
+}
+
+impl ToolResult {
+    /// The subagent that the call started, as [`subagents`] names it.
+    pub fn subagent(&self) -> Option<String> {
+        let id = self.text.split_once("agentId: ")?.1.split(|c: char| !c.is_ascii_alphanumeric()).next()?;
+        Some(format!("agent-{id}"))
+    }
 }
 
 /// Fields stay raw until the line's type says what they hold, so an unknown type is never damage.
@@ -199,10 +204,11 @@ fn tagged<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
 }
 
 /// What a person would want of an [`Entry::Notice`]: `None` if it only instructs the model.
-pub fn gist(notice: &str) -> Option<&str> {
+pub fn gist(notice: &str) -> Option<String> {
     let is_for_model = ["<local-command-caveat>", "<system-reminder>"].iter().any(|start| notice.starts_with(start));
-    let inner = ["summary", "local-command-stdout"].iter().find_map(|tag| tagged(notice, tag));
-    inner.or((!is_for_model).then_some(notice))
+    let inner: Vec<_> =
+        ["summary", "result", "local-command-stdout"].iter().filter_map(|tag| tagged(notice, tag)).collect();
+    if inner.is_empty() { (!is_for_model).then(|| notice.into()) } else { Some(inner.join("\n")) }
 }
 
 fn from_model(message: Piece, failed: bool) -> Entry {
@@ -240,89 +246,4 @@ fn from_system(fields: &Fields) -> Entry {
         }
         _ => Entry::Other,
     }
-}
-
-/// Splits a stream into lines, holding at most [`LINE_LIMIT`] bytes of one.
-pub struct RawLines<R> {
-    source: BufReader<R>,
-    line: Vec<u8>,
-}
-
-pub struct RawLine<'a> {
-    /// With no line end. `None` past the limit.
-    pub bytes: Option<&'a [u8]>,
-    /// What it takes up in the stream.
-    pub length: u64,
-    /// Whether its line end has been written.
-    pub ended: bool,
-}
-
-impl<R: Read> RawLines<R> {
-    pub fn new(source: R) -> Self {
-        Self { source: BufReader::with_capacity(64 << 10, source), line: Vec::new() }
-    }
-
-    pub fn read(&mut self) -> io::Result<Option<RawLine<'_>>> {
-        self.line.clear();
-        let (mut length, mut ended) = (0, false);
-        while !ended {
-            let chunk = self.source.fill_buf()?;
-            if chunk.is_empty() {
-                break;
-            }
-            let end = memchr::memchr(b'\n', chunk);
-            let taken = end.map_or(chunk.len(), |end| end + 1);
-            (length, ended) = (length + taken, end.is_some());
-            if length <= LINE_LIMIT {
-                self.line.extend_from_slice(&chunk[..taken]);
-            }
-            self.source.consume(taken);
-        }
-        let bytes = (length <= LINE_LIMIT).then(|| self.line.trim_ascii_end());
-        Ok((length > 0).then_some(RawLine { bytes, length: length as u64, ended }))
-    }
-}
-
-/// Streams a transcript. Lines that cannot be read are skipped and counted.
-pub struct Reader<R> {
-    lines: RawLines<R>,
-    pub damaged: u64,
-    pub bytes_read: u64,
-}
-
-impl Reader<File> {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        File::open(path).map(Self::new)
-    }
-}
-
-impl<R: Read> Reader<R> {
-    pub fn new(source: R) -> Self {
-        Self { lines: RawLines::new(source), damaged: 0, bytes_read: 0 }
-    }
-}
-
-impl<R: Read> Iterator for Reader<R> {
-    type Item = Line;
-
-    fn next(&mut self) -> Option<Line> {
-        loop {
-            let raw = self.lines.read().inspect_err(|_| self.damaged += 1).ok()??;
-            self.bytes_read += raw.length;
-            match raw.bytes.and_then(Line::parse) {
-                Some(line) => return Some(line),
-                None => self.damaged += u64::from(raw.bytes != Some(b"")),
-            }
-        }
-    }
-}
-
-/// The transcripts of a session's subagents, each with its name (`agent-<id>`).
-pub fn subagents(transcript: &Path) -> Vec<(String, PathBuf)> {
-    let files = walkdir::WalkDir::new(transcript.with_extension("").join("subagents")).max_depth(3);
-    let named = |file: walkdir::DirEntry| {
-        let name = file.file_name().to_str()?.strip_suffix(".jsonl").filter(|name| name.starts_with("agent-"))?;
-        Some((name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"), file.path().to_owned()))
-    };
-    files.into_iter().flatten().filter_map(named).collect()
 }

@@ -117,7 +117,9 @@ fn messages(view: &View) -> Value {
 }
 
 fn trouble(view: &View, kind: Kind) -> Value {
-    troubles::current(&view.scope.facts.project).remove(&kind).map(|trouble| trouble.what).into()
+    let what = troubles::current(&view.scope.facts.project).remove(&kind).map(|trouble| trouble.what);
+    // The cue has its own opening words.
+    what.map(|what| what.trim_start_matches(crate::sessions::NOT_COMMITTED).trim_start_matches(": ").to_owned()).into()
 }
 
 /// The client reports a compaction as complete only after the moment that follows it.

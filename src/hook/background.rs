@@ -16,7 +16,7 @@ use crate::tick::{self, notify};
 pub fn publish(project: &Project, clock: &dyn Clock) -> Result<()> {
     let config = tick::settings(project, clock);
     let facts = Facts::new(project, &config, clock.now());
-    let published = sessions::publish(project, &config, clock.now(), || {
+    let published = sessions::publish(project, clock.now(), || {
         let paths = facts::briefs::to_commit(&facts)?;
         Ok(Also {
             paths,

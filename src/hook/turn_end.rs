@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{Hook, Role};
 use crate::claude::payload::Reply;
 use crate::cues::Moment;
+use crate::project::config::Config;
 use crate::project::owner::Mode;
 use crate::sessions;
 use crate::tick::state::LoopState;
@@ -44,7 +45,9 @@ impl Hook<'_> {
 
     pub(super) fn spool(&self) -> Result<()> {
         self.watch_transcript()?;
-        sessions::collect(self.project(), &self.facts.config, Some(SPOOLED_AT_ONCE))
+        // The last good settings may lack a pattern to redact, so the transcript waits for the mend.
+        let Ok(config) = Config::load(self.project()) else { return Ok(()) };
+        sessions::collect(self.project(), &config, Some(SPOOLED_AT_ONCE))
     }
 
     pub(super) fn save_log(&self) -> Result<()> {
@@ -56,6 +59,10 @@ impl Hook<'_> {
             _ => false,
         };
         if !is_left_to_owner {
+            if let Some(words) = &self.payload.last_words {
+                // Without this note, the reply goes with the next turn.
+                let _ = sessions::expect_reply(self.project(), &self.payload.session, words);
+            }
             sessions::publish_in_background(self.project())?;
         }
         spooled

@@ -59,7 +59,7 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
         let permissions = fs::Permissions::from_mode(mode);
         let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
         file.write_all(bytes)?;
-        file.persist(path)?;
+        file.persist(path).or_else(|failed| clear_way(path).and_then(|()| Ok(failed.file.persist(path)?)))?;
         Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))

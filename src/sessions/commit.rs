@@ -1,6 +1,7 @@
 //! Our commit. It is built on an index of its own, so that the user's hooks and signing can take
 //! their time, or refuse, with nothing locked or staged. Only then does the project change.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
@@ -38,7 +39,7 @@ pub struct Draft<'a> {
     pub head: &'a Head,
     /// A folder to work in. Our files are under [`drafts`] of it.
     pub scratch: &'a Path,
-    pub ours: Vec<PathBuf>,
+    pub ours: BTreeSet<PathBuf>,
     /// Committed as they are in the work tree.
     pub theirs: Vec<PathBuf>,
 }
@@ -67,7 +68,6 @@ impl Draft<'_> {
     /// `subject` is given the number of the user's files in it.
     pub fn make(&self, subject: impl FnOnce(usize) -> String) -> Result<Option<Made>> {
         let (repo, base) = (self.repo, self.repo.base(self.head)?);
-        let full = |paths: &[PathBuf]| repo::list(paths.iter().map(|path| repo.prefix.join(path)));
         let add = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
         git::output(&mut self.git(&["read-tree", &base]))?;
         if !self.ours.is_empty() {
@@ -75,11 +75,11 @@ impl Draft<'_> {
             let mut command = self.git(&add);
             repo.feed(
                 command.current_dir(&tree).env("GIT_DIR", &repo.git_dir).env("GIT_WORK_TREE", &tree),
-                &full(&self.ours),
+                &repo.full(&self.ours),
             )?;
         }
         if !self.theirs.is_empty() {
-            repo.feed(&mut self.git(&add), &full(&self.theirs))?;
+            repo.feed(&mut self.git(&add), &repo.full(&self.theirs))?;
         }
         // Fixed before the hooks run: one that stages files must not slip the user's work in.
         let tree = String::from_utf8(git::output(&mut self.git(&["write-tree"]))?)?.trim().to_owned();
@@ -100,7 +100,7 @@ impl Draft<'_> {
             return Ok(None);
         }
         put(&self.scratch.join("entries"), &entries)?;
-        put(&self.scratch.join("ours"), &full(&ours))?;
+        put(&self.scratch.join("ours"), &repo.full(&ours))?;
         let subject = subject(theirs.len());
         Ok(Some(Made { commit: self.commit(&tree, &subject)?, subject, ours, theirs }))
     }
@@ -221,8 +221,9 @@ pub fn restore(repo: &Repo, ours: &[PathBuf], theirs: &[PathBuf]) -> Result<()> 
     let reset = ["--literal-pathspecs", "reset", "-q", "--pathspec-from-file=-", "--pathspec-file-nul"];
     repo.feed(&mut repo.git.command(reset), &repo::list(ours.iter().chain(theirs)))?;
     let tracked = git::output(&mut repo.git.command(["ls-files", "-z"]))?;
-    let tracked: Vec<PathBuf> = repo::paths(&tracked).filter(|path| ours.contains(path)).collect();
-    for path in ours.iter().filter(|path| !tracked.contains(path)) {
+    let tracked: BTreeSet<PathBuf> = repo::paths(&tracked).collect();
+    let (tracked, untracked): (Vec<_>, Vec<_>) = ours.iter().partition(|path| tracked.contains(*path));
+    for path in untracked {
         let _ = fs::remove_file(repo.root.join(path));
     }
     repo.feed(&mut repo.git.command(["checkout-index", "-z", "-f", "-u", "--stdin"]), &repo::list(tracked)).map(drop)

@@ -1,22 +1,22 @@
 //! A part as a page for people. Transcript text stands only inside a quote, a fence or a code span.
 
+mod quote;
+
 use std::collections::HashMap;
 use std::path::Path;
 
 use chrono::{DateTime, Local, NaiveDate};
-use pulldown_cmark::{Event, Options, Parser, Tag};
 
 use super::names::{self, PartName};
 use crate::claude::payload::Step;
 use crate::claude::tasks::TICK;
 use crate::claude::transcript::{self, Entry, Line, Reader, ToolCall, ToolResult};
 use crate::text;
+use quote::{code, excerpt, fence, prose};
 
-/// Output is cut to this many lines of this width. The JSONL has it all.
+/// Output is cut to this many lines. The JSONL has it all.
 const OUTPUT_LINES: usize = 12;
-const OUTPUT_WIDTH: usize = 200;
 const COMMAND_LINES: usize = 40;
-const PROSE_LIMIT: usize = 20_000;
 
 pub fn render(name: &PartName, jsonl: &[u8], next: Option<&PartName>, root: &Path) -> String {
     let lines: Vec<Line> = Reader::new(jsonl).collect();
@@ -25,8 +25,8 @@ pub fn render(name: &PartName, jsonl: &[u8], next: Option<&PartName>, root: &Pat
         _ => &[],
     });
     let results = results.map(|result| (result.call.as_str(), result)).collect();
-    let mut page = Page { text: String::new(), results, root, is_subagent: name.agent.is_some(), day: None, at: None };
-    page.title(name, &lines);
+    let mut page = Page { text: String::new(), results, root, name, day: None, at: None };
+    page.title(&lines);
     for line in &lines {
         page.at = line.at.map(|at| at.with_timezone(&Local)).or(page.at);
         page.entry(&line.entry);
@@ -42,7 +42,7 @@ struct Page<'a> {
     /// Those not yet shown, by their call's id.
     results: HashMap<&'a str, &'a ToolResult>,
     root: &'a Path,
-    is_subagent: bool,
+    name: &'a PartName,
     /// The last date that the page has named.
     day: Option<NaiveDate>,
     at: Option<DateTime<Local>>,
@@ -56,7 +56,8 @@ impl Page<'_> {
         self.text.extend([block, "\n"]);
     }
 
-    fn title(&mut self, name: &PartName, lines: &[Line]) {
+    fn title(&mut self, lines: &[Line]) {
+        let name = self.name;
         let session = code(&names::short(&name.session));
         let whose = match &name.agent {
             Some(agent) => format!("Subagent {} of session {session}", code(&names::short(agent))),
@@ -101,13 +102,14 @@ impl Page<'_> {
         match entry {
             Entry::Prompt(prompt) if prompt.trim() == TICK => self.heading("Tick"),
             Entry::Prompt(prompt) => {
-                self.heading(if self.is_subagent { "Task" } else { "User" });
+                self.heading(if self.name.agent.is_some() { "Task" } else { "User" });
                 self.block(&prose(prompt));
             }
+            Entry::Notice(notice) if notice.contains(TICK) => self.heading("Tick"),
             Entry::Notice(notice) => {
                 if let Some(gist) = transcript::gist(notice).filter(|gist| !gist.trim().is_empty()) {
                     self.label("Notice", "");
-                    self.block(&fence("text", &excerpt(gist, OUTPUT_LINES)));
+                    self.block(&fence("text", &excerpt(&gist, OUTPUT_LINES)));
                 }
             }
             Entry::Context { text, .. } => {
@@ -164,72 +166,12 @@ impl Page<'_> {
         let inside = step.file.as_ref().and_then(|file| file.strip_prefix(self.root).ok());
         let subject = inside.map_or(step.subject.clone(), |file| file.display().to_string());
         let subject = if subject.trim().is_empty() { String::new() } else { code(&subject) + " " };
-        self.label(&tool, &format!("{subject}{verdict}"));
+        let subagent = result.filter(|_| step.file.is_none()).and_then(ToolResult::subagent);
+        let first_part = |agent| PartName { agent: Some(agent), number: 1, ..self.name.clone() }.file("md");
+        let link = subagent.map_or(String::new(), |agent| format!(" · [its log]({})", first_part(agent)));
+        self.label(&tool, &format!("{subject}{verdict}{link}"));
         if failed {
             self.block(&fence("text", &output));
         }
     }
-}
-
-/// With no colour codes, control characters or blank ends.
-fn clean(raw: &str) -> String {
-    let mut pieces = raw.split("\u{1b}[");
-    let first = pieces.next().unwrap_or_default().to_owned();
-    let uncoloured = pieces.fold(first, |all, piece| {
-        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
-        all + rest.strip_prefix(['m', 'K']).unwrap_or(piece)
-    });
-    text::plain(uncoloured.replace("\r\n", "\n").replace('\r', "\n").trim_start_matches('\n').trim_end())
-}
-
-/// The start and the end, which is where a command says how it went.
-fn excerpt(raw: &str, most: usize) -> String {
-    let count = raw.lines().count();
-    let shown = |line| text::clip(line, OUTPUT_WIDTH);
-    let lines: Vec<String> = if count <= most + 1 {
-        raw.lines().map(shown).collect()
-    } else {
-        let (start, end) = (raw.lines().take(most / 2), raw.lines().skip(count - most / 2));
-        start.map(shown).chain([format!("… {} more lines …", count - most)]).chain(end.map(shown)).collect()
-    };
-    lines.join("\n")
-}
-
-/// More backticks than `inside` has in a row.
-fn backticks(inside: &str, at_least: usize) -> String {
-    "`".repeat(inside.split(|c| c != '`').map(|run| run.len() + 1).fold(at_least, usize::max))
-}
-
-fn code(raw: &str) -> String {
-    let line = text::one_line(raw, OUTPUT_WIDTH);
-    let (ticks, pad) = (backticks(&line, 1), if line.contains('`') || line.is_empty() { " " } else { "" });
-    format!("{ticks}{pad}{line}{pad}{ticks}")
-}
-
-fn fence(language: &str, raw: &str) -> String {
-    let inside = clean(raw);
-    let ticks = backticks(&inside, 3);
-    format!("{ticks}{language}\n{inside}\n{ticks}")
-}
-
-/// Markdown, shown as such inside a quote. Text that could act on the rest of the page, or load
-/// something when it is opened, is shown as source.
-fn prose(raw: &str) -> String {
-    let inside = clean(&text::clip(raw, PROSE_LIMIT));
-    let quoted: Vec<String> = inside.split('\n').map(|line| format!("> {line}").trim_end().into()).collect();
-    let quoted = quoted.join("\n");
-    let acts = |event: Event| match event {
-        Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }) => true,
-        Event::Start(Tag::Link { dest_url, .. }) => {
-            dest_url.contains(':') && !["https://", "http://"].iter().any(|scheme| dest_url.starts_with(scheme))
-        }
-        _ => false,
-    };
-    // Tables split code spans, and not every viewer has tables.
-    let is_inert = |options| !Parser::new_ext(&quoted, options).any(acts);
-    let may_act = inside.contains(['<', '[']);
-    if inside.contains("]:") || (may_act && ![Options::empty(), Options::ENABLE_TABLES].into_iter().all(is_inert)) {
-        return fence("text", &inside);
-    }
-    quoted
 }

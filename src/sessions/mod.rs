@@ -17,8 +17,10 @@ mod push;
 mod redact;
 mod repo;
 mod spool;
+mod watch;
 
 pub use archive::{Transcript, transcripts};
-pub use publish::{Also, publish, publish_in_background, wait_for_publisher};
+pub use publish::{Also, NOT_COMMITTED, publish, publish_in_background, wait_for_publisher};
 pub use redact::{Redactor, holds_secret, redact};
-pub use spool::{collect, unpublished_bytes, watch};
+pub use spool::{collect, has_unread_besides, unpublished_bytes};
+pub use watch::{expect_reply, watch};

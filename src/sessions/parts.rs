@@ -11,6 +11,7 @@ use chrono::{DateTime, Utc};
 use super::history::{self, Logged};
 use super::markdown;
 use super::names::{self, PRIVATE, PartName};
+use super::redact::Redactor;
 use super::repo::{Repo, Tree};
 use super::spool::{Batch, Waiting};
 use crate::claude::transcript::{Entry, Line, RawLines};
@@ -30,6 +31,7 @@ pub struct Drafter<'a> {
     pub taken: Vec<String>,
     /// Whether lines may be added to this committed part.
     pub is_open: &'a dyn Fn(&str) -> bool,
+    pub redactor: Redactor,
     pub now: DateTime<Utc>,
 }
 
@@ -105,7 +107,7 @@ impl Drafter<'_> {
                         self.write(part, Some(&next.name), drafted)?;
                         *part = next;
                     }
-                    part.bytes.extend_from_slice(bytes);
+                    part.bytes.extend_from_slice(&self.redactor.again(bytes));
                     part.bytes.push(b'\n');
                 }
             }

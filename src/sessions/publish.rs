@@ -13,13 +13,16 @@ use super::commit::{self, Draft};
 use super::ledger::Ledger;
 use super::names::{self, PRIVATE, PartName, twin};
 use super::parts::{Drafter, put};
+use super::redact::Redactor;
 use super::repo::{Head, Repo};
-use super::{push, redact, spool};
+use super::{push, redact, spool, watch};
 use crate::project::config::Config;
 use crate::project::troubles::{self, Kind};
 use crate::project::{Project, SESSIONS, state};
 use crate::{problem, process, text};
 
+/// How a trouble with the log begins.
+pub const NOT_COMMITTED: &str = "the session log is not committed";
 /// Shared by every publisher that runs or waits to.
 const QUEUE_LOCK: &str = "log/queue.lock";
 const TURN_LOCK: &str = "log/publish.lock";
@@ -66,12 +69,14 @@ pub fn wait_for_publisher(project: &Project, limit: Duration) -> bool {
 /// Collects, commits and pushes. What fails becomes a trouble; an error means that even that failed.
 pub fn publish(
     project: &Project,
-    config: &Config,
     now: DateTime<Utc>,
     also: impl FnOnce() -> Result<Also>,
 ) -> Result<()> {
     let _queued = join_queue(project)?;
     let lock = state::lock(&project.local(TURN_LOCK))?;
+    watch::wait_for_reply(project);
+    let (config, broken) = Config::load_or_last_good(project);
+    let config = &config;
     let report = |kind: Kind, outcome: Result<()>| match outcome {
         Ok(()) => troubles::clear(project, kind),
         Err(error) => {
@@ -82,6 +87,10 @@ pub fn publish(
         }
     };
 
+    // What is kept secret, or out of git, is never guessed: the transcripts can wait.
+    if let Some(error) = broken {
+        return report(Kind::Log, Err(error.context(NOT_COMMITTED)));
+    }
     // A hook that outlived an earlier publisher may still write in that one's folder.
     let _ = fs::remove_dir_all(project.local(SCRATCH));
     let scratch = std::path::absolute(project.local(SCRATCH).join(std::process::id().to_string()))?;
@@ -91,7 +100,7 @@ pub fn publish(
     let published = publisher.run(&repo, also);
     let _ = fs::remove_dir_all(project.local(SCRATCH));
     let saved = publisher.ledger.save(project);
-    let logged = report(Kind::Log, collected.and(published).and(saved).context("the session log is not committed"));
+    let logged = report(Kind::Log, collected.and(published).and(saved).context(NOT_COMMITTED));
 
     match repo.as_ref().map(|repo| (repo, repo.quiet())) {
         _ if !config.git.push => report(Kind::Push, Ok(()))?,
@@ -124,7 +133,7 @@ impl Publisher<'_> {
 
         let (mut ask, mut also, mut asked) = (Some(also), Also::default(), Ok(()));
         for attempt in 1..=ATTEMPTS {
-            let head = match repo.quiet() {
+            let head = match repo.quiet_soon() {
                 Ok(head) => head,
                 Err(cause) => return self.wait(cause),
             };
@@ -174,14 +183,23 @@ impl Publisher<'_> {
             !is_staged && self.ledger.is_untouched(repo, &logs, path)
         };
         let taken = logs.keys().chain(self.ledger.parts.keys()).cloned().collect();
-        let drafter =
-            Drafter { project, repo: Some(repo), drafts: &drafts, private, taken, is_open: &is_open, now: self.now };
+        let drafter = Drafter {
+            project,
+            repo: Some(repo),
+            drafts: &drafts,
+            private,
+            taken,
+            is_open: &is_open,
+            redactor: Redactor::new(self.config),
+            now: self.now,
+        };
         let drafted = drafter.draft(&waiting)?;
         fs::create_dir_all(&drafts)?;
-        let mut ours: Vec<PathBuf> = drafted.parts.iter().flat_map(|path| [path.into(), twin(path).into()]).collect();
+        let mut ours: BTreeSet<PathBuf> =
+            drafted.parts.iter().flat_map(|path| [path.into(), twin(path).into()]).collect();
         for (path, bytes) in &also.files {
             put(&drafts.join(path), bytes)?;
-            ours.push(path.clone());
+            ours.insert(path.clone());
         }
         let theirs = also.paths.iter().filter(|path| !staged.contains(*path)).cloned().collect();
 
@@ -211,7 +229,16 @@ impl Publisher<'_> {
             return Ok(());
         }
         let (drafts, taken) = (&self.scratch, self.ledger.parts.keys().cloned().collect());
-        let drafter = Drafter { project, repo, drafts, private: true, taken, is_open: &|_| false, now: self.now };
+        let drafter = Drafter {
+            project,
+            repo,
+            drafts,
+            private: true,
+            taken,
+            is_open: &|_| false,
+            redactor: Redactor::new(self.config),
+            now: self.now,
+        };
         let drafted = drafter.draft(&waiting)?;
         state::replace(&project.path(PRIVATE).join(".gitignore"), b"*\n", 0o644)?;
         spool::doubt(project, &waiting)?;

@@ -26,15 +26,16 @@ pub fn push(repo: &Repo, head: &Head) -> Result<()> {
     command.args(upstream.is_none().then_some("--set-upstream"));
     command.args(["--", &remote, &format!("{0}:{0}", head.branch)]);
     // Each of these would otherwise open a dialog, or the terminal, to ask for a password.
-    command.env("GIT_ASKPASS", std::env::var_os("GIT_ASKPASS").unwrap_or("false".into()));
-    command.envs([("SSH_ASKPASS", "false"), ("SSH_ASKPASS_REQUIRE", "force"), ("GCM_INTERACTIVE", "never")]);
+    command.envs([("GIT_ASKPASS", "false"), ("GCM_INTERACTIVE", "never")]);
+    command.envs([("SSH_ASKPASS", "false"), ("SSH_ASKPASS_REQUIRE", "force")]);
     let finished = process::run_limited(&mut command, b"", TIME_LIMIT).map_err(git::not_started)?;
     if finished.succeeded() {
         return Ok(());
     }
+    let is_cause = |line: &&str| !line.starts_with("hint:") && !line.ends_with("from 'false'");
     let cause = match finished.timed_out {
         true => format!("no answer in {} seconds", TIME_LIMIT.as_secs()),
-        false => finished.stderr.lines().filter(|line| !line.starts_with("hint:")).collect::<Vec<_>>().join(" "),
+        false => finished.stderr.lines().filter(is_cause).collect::<Vec<_>>().join(" "),
     };
     let hint = match cause.contains("[rejected]") {
         true => "the remote has commits that this branch lacks: merge them with `git pull --no-rebase`",

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
@@ -23,6 +24,8 @@ const UNDER_WAY: [(&str, &str); 7] = [
     ("sequencer", "a cherry-pick or revert"),
     ("BISECT_LOG", "a bisect"),
 ];
+
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Repo {
     /// In the project's folder, which paths are relative to unless they are called full.
@@ -81,6 +84,20 @@ impl Repo {
             return Err(format!("{} exists; if no git is running, remove it", lock.display()));
         }
         Ok(Head { commit: self.resolve(&branch), branch })
+    }
+
+    /// Like [`Self::quiet`], but outwaits a lock that is held for a moment, as by an editor's `git status`.
+    pub fn quiet_soon(&self) -> Result<Head, String> {
+        let start = Instant::now();
+        while self.git_dir.join("index.lock").exists() && start.elapsed() < LOCK_PATIENCE {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        self.quiet()
+    }
+
+    /// A [`list`] of the project's paths, from the top of the work tree.
+    pub fn full<'a>(&self, paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
+        list(paths.into_iter().map(|path| self.prefix.join(path)))
     }
 
     pub fn resolve(&self, name: &str) -> Option<String> {

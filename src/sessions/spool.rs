@@ -4,34 +4,31 @@
 //! written. A crash between the two leaves bytes that the next writer cuts off.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::names;
 use super::redact::Redactor;
+use super::{names, watch};
 use crate::claude::transcript::trim::{self, Trimmed};
 use crate::claude::transcript::{self, LINE_LIMIT, RawLines};
 use crate::project::config::Config;
 use crate::project::{Project, state};
 use crate::text;
 
-const WATCHED: &str = "log/watched";
 const FOLDER: &str = "log/spool";
 const STATE: &str = "state.json";
 const LOCK: &str = "log/spool.lock";
-/// A session this quiet is forgotten, until one of its hooks fires again.
-const FORGET_AFTER: Duration = Duration::from_secs(3 * 86_400);
 
 type Streams = BTreeMap<String, Stream>;
+/// A file's length and time.
+type Looks = (u64, i64, i64);
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Stream {
@@ -39,8 +36,8 @@ struct Stream {
     offset: u64,
     /// Shows whether what was read is still there.
     fingerprint: String,
-    /// Its length and time when it was last read to the end.
-    unchanged: Option<(u64, i64, i64)>,
+    /// From when it was last read to the end.
+    unchanged: Option<Looks>,
     /// Lines before this offset may be in the log already.
     repeats_until: u64,
     batches: Vec<Batch>,
@@ -69,24 +66,6 @@ impl Batch {
 /// Each stream's batches, oldest first.
 pub type Waiting = BTreeMap<String, Vec<Batch>>;
 
-/// Remembers a session's transcript. It takes no lock, so no hook ever waits here.
-pub fn watch(project: &Project, session: &str, transcript: &Path) -> Result<()> {
-    let (note, transcript) = (project.local(WATCHED).join(session), std::path::absolute(transcript)?);
-    if fs::read(&note).is_ok_and(|noted| noted == transcript.as_os_str().as_bytes()) {
-        return Ok(());
-    }
-    state::replace(&note, transcript.as_os_str().as_bytes(), 0o600)
-}
-
-fn watched(project: &Project) -> Vec<(String, PathBuf)> {
-    let read = |note: fs::DirEntry| {
-        let session = note.file_name().into_string().ok().filter(|name| !name.contains('.'))?;
-        let path = PathBuf::from(OsString::from_vec(fs::read(note.path()).ok()?));
-        (path.is_absolute() && !path.as_os_str().as_bytes().contains(&0)).then_some((session, path))
-    };
-    project.local(WATCHED).read_dir().into_iter().flatten().flatten().filter_map(read).collect()
-}
-
 /// Spools what is new in every watched transcript. One that fails does not stop the others.
 ///
 /// With a limit this never waits: what it leaves, the publisher collects.
@@ -100,30 +79,33 @@ pub fn collect(project: &Project, config: &Config, at_most_bytes: Option<u64>) -
     change_locked(project, |streams| {
         let (redactor, mut budget) = (Redactor::new(config), at_most_bytes.unwrap_or(u64::MAX));
         let mut outcome = Ok(());
-        for (session, path) in watched(project) {
+        for (session, path) in watch::watched(project) {
             let is_known = streams.get(&session).is_some_and(|stream| !stream.fingerprint.is_empty());
             let agents = transcript::subagents(&path).into_iter();
             let agents = agents.map(|(agent, path)| (names::stream(&session, Some(&agent)), path));
             for (name, path) in agents.chain([(session.clone(), path.clone())]) {
-                let Ok(about) = path.metadata() else { continue };
+                let Some(looks) = looks(&path) else { continue };
                 let stream = streams.entry(name.clone()).or_default();
-                let looks = Some((about.len(), about.mtime(), about.mtime_nsec()));
-                if stream.unchanged == looks {
+                if stream.unchanged == Some(looks) {
                     continue;
                 }
                 if !is_known && stream.fingerprint.is_empty() {
-                    stream.rewind(about.len());
+                    stream.rewind(looks.0);
                 }
                 let mut next = stream.clone();
                 let read = next.read(project, &name, &path, &redactor, &mut budget);
                 match read.with_context(|| format!("cannot copy {} to the session log", path.display())) {
-                    Ok(()) => *stream = Stream { unchanged: looks.filter(|_| budget > 0), ..next },
+                    Ok(()) => *stream = Stream { unchanged: (budget > 0).then_some(looks), ..next },
                     Err(error) => outcome = Err(error),
                 }
             }
         }
         outcome
     })?
+}
+
+fn looks(path: &Path) -> Option<Looks> {
+    path.metadata().ok().map(|about| (about.len(), about.mtime(), about.mtime_nsec()))
 }
 
 impl Stream {
@@ -282,17 +264,17 @@ fn is_in(waiting: &Waiting, name: &str, batch: &Batch) -> bool {
 
 /// Comes after a whole [`collect`], so that nothing unread is forgotten.
 pub fn forget_quiet_sessions(project: &Project, now: DateTime<Utc>) -> Result<()> {
-    let cutoff = SystemTime::from(now) - FORGET_AFTER;
-    let is_recent = |path: &Path| path.metadata().and_then(|about| about.modified()).is_ok_and(|at| at > cutoff);
-    change(project, |streams| {
-        for (session, transcript) in watched(project) {
-            let note = project.local(WATCHED).join(session);
-            if !is_recent(&note) && !is_recent(&transcript) {
-                let _ = fs::remove_file(note);
-            }
-        }
-        let is_watched = |name: &str| project.local(WATCHED).join(names::split(name).0).exists();
-        streams.retain(|name, stream| !stream.batches.is_empty() || is_watched(name));
+    watch::forget_quiet(project, now);
+    let is_watched = |name: &str| watch::is_watched(project, names::split(name).0);
+    change(project, |streams| streams.retain(|name, stream| !stream.batches.is_empty() || is_watched(name)))
+}
+
+/// Whether another session's transcript has changed since it was read, as after a crash.
+pub fn has_unread_besides(project: &Project, session: &str) -> bool {
+    let streams: Streams = state::load(&project.local(FOLDER).join(STATE));
+    let mut others = watch::watched(project).into_iter().filter(|(other, _)| other != session);
+    others.any(|(other, path)| {
+        looks(&path).is_some_and(|looks| streams.get(&other).is_none_or(|stream| stream.unchanged != Some(looks)))
     })
 }
 

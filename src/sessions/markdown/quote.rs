@@ -1,0 +1,102 @@
+//! Text of others on our page, where it must stay text.
+
+use pulldown_cmark::{Event, Options, Parser, Tag};
+
+use crate::text;
+
+const OUTPUT_WIDTH: usize = 200;
+const PROSE_LIMIT: usize = 20_000;
+
+/// With no colour codes, control characters or blank ends.
+fn clean(raw: &str) -> String {
+    let mut pieces = raw.split("\u{1b}[");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    let uncoloured = pieces.fold(first, |all, piece| {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
+        all + rest.strip_prefix(['m', 'K']).unwrap_or(piece)
+    });
+    text::plain(uncoloured.replace("\r\n", "\n").replace('\r', "\n").trim_start_matches('\n').trim_end())
+}
+
+/// The start and the end, which is where a command says how it went.
+pub fn excerpt(raw: &str, most: usize) -> String {
+    let count = raw.lines().count();
+    let shown = |line| text::clip(line, OUTPUT_WIDTH);
+    let lines: Vec<String> = if count <= most + 1 {
+        raw.lines().map(shown).collect()
+    } else {
+        let (start, end) = (raw.lines().take(most / 2), raw.lines().skip(count - most / 2));
+        start.map(shown).chain([format!("… {} more lines …", count - most)]).chain(end.map(shown)).collect()
+    };
+    lines.join("\n")
+}
+
+/// More backticks than `inside` has in a row.
+fn backticks(inside: &str, at_least: usize) -> String {
+    "`".repeat(inside.split(|c| c != '`').map(|run| run.len() + 1).fold(at_least, usize::max))
+}
+
+pub fn code(raw: &str) -> String {
+    let line = text::one_line(raw, OUTPUT_WIDTH);
+    let (ticks, pad) = (backticks(&line, 1), if line.contains('`') || line.is_empty() { " " } else { "" });
+    format!("{ticks}{pad}{line}{pad}{ticks}")
+}
+
+pub fn fence(language: &str, raw: &str) -> String {
+    let inside = clean(raw);
+    let ticks = backticks(&inside, 3);
+    format!("{ticks}{language}\n{inside}\n{ticks}")
+}
+
+/// Markdown, shown as such inside a quote. Text that could act on the rest of the page, or load
+/// something when it is opened, is shown as source.
+pub fn prose(raw: &str) -> String {
+    let inside = clean(&text::clip(raw, PROSE_LIMIT));
+    let quoted: Vec<String> = inside.split('\n').map(|line| format!("> {line}").trim_end().into()).collect();
+    let quoted = quoted.join("\n");
+    let acts = |event: Event| match event {
+        Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }) => true,
+        Event::Start(Tag::Link { dest_url, .. }) => {
+            dest_url.contains(':') && !["https://", "http://"].iter().any(|scheme| dest_url.starts_with(scheme))
+        }
+        _ => false,
+    };
+    // Tables split code spans, and not every viewer has tables.
+    let is_inert = |options| !Parser::new_ext(&quoted, options).any(acts);
+    let may_act = inside.contains(['<', '[']);
+    if inside.contains("]:") || (may_act && ![Options::empty(), Options::ENABLE_TABLES].into_iter().all(is_inert)) {
+        return fence("text", &inside);
+    }
+    quoted
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn long_output_keeps_both_ends_and_loses_its_colours() {
+        let output: String = (1..=9).map(|number| format!("\u{1b}[1;32m{number}\u{1b}[0m\r\n")).collect();
+        assert_eq!(fence("text", &excerpt(&output, 4)), "```text\n1\n2\n… 5 more lines …\n8\n9\n```");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn no_text_loads_anything_or_reaches_the_rest_of_the_page(
+            raw in r"(`|```|~~~|\n|\r| |\t|<b>|<!--|!\[a\]\(http://x\)|\[a\]\(javascript:x\)|\[end\]: x|\||-|\\|a){0,12}",
+        ) {
+            for block in [prose(&raw), fence("text", &raw), format!("Step {}", code(&raw))] {
+                let page = format!("{block}\n\n## [end]\n");
+                let events: Vec<_> = Parser::new_ext(&page, Options::ENABLE_TABLES).collect();
+                let acts = |event: &Event| matches!(event, Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. } | Tag::Link { .. }));
+                prop_assert!(!events.iter().any(acts), "{}", page);
+                prop_assert!(matches!(events.last(), Some(Event::End(pulldown_cmark::TagEnd::Heading(_)))), "{}", page);
+            }
+        }
+    }
+}
