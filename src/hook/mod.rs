@@ -172,7 +172,10 @@ impl Hook<'_> {
         troubles::clear(project, Kind::Hook)?;
         if let Role::Owned(_) = self.role {
             self.adopt_session()?;
-        } else if self.role == Role::Free && !after_compaction && sessions::has_unread_besides(project, &self.payload.session) {
+        } else if self.role == Role::Free
+            && !after_compaction
+            && sessions::has_unread_besides(project, &self.payload.session)
+        {
             // A crash left it. A loop looks for such transcripts itself.
             sessions::publish_in_background(project)?;
         }

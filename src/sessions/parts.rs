@@ -1,7 +1,7 @@
 //! Turns waiting lines into parts, in a folder of drafts. The project itself is not touched.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io::Read;
 use std::path::Path;
 
@@ -87,7 +87,7 @@ impl Drafter<'_> {
             let may_be_repeated = batches[index + 1..].iter().any(|later| later.may_repeat);
             logged.start_over();
             let mut sound = 0;
-            if let Ok(file) = File::open(batch.path(self.project)) {
+            if let Some(file) = batch.open(self.project) {
                 let mut lines = RawLines::new(file.take(batch.length));
                 while let Some(raw) = lines.read()? {
                     let Some((line, bytes)) = raw.bytes.and_then(Line::parse).zip(raw.bytes) else { continue };

@@ -67,11 +67,7 @@ pub fn wait_for_publisher(project: &Project, limit: Duration) -> bool {
 }
 
 /// Collects, commits and pushes. What fails becomes a trouble; an error means that even that failed.
-pub fn publish(
-    project: &Project,
-    now: DateTime<Utc>,
-    also: impl FnOnce() -> Result<Also>,
-) -> Result<()> {
+pub fn publish(project: &Project, now: DateTime<Utc>, also: impl FnOnce() -> Result<Also>) -> Result<()> {
     let _queued = join_queue(project)?;
     let lock = state::lock(&project.local(TURN_LOCK))?;
     watch::wait_for_reply(project);

@@ -58,7 +58,12 @@ impl Batch {
         Self { file: format!("{stream}+{unique}.jsonl"), length: 0, may_repeat, sealed: false }
     }
 
-    pub fn path(&self, project: &Project) -> PathBuf {
+    /// `None` if it has gone.
+    pub fn open(&self, project: &Project) -> Option<File> {
+        Some(self.path(project)).filter(|path| path.is_file()).and_then(|path| File::open(path).ok())
+    }
+
+    fn path(&self, project: &Project) -> PathBuf {
         project.local(FOLDER).join(&self.file)
     }
 }
@@ -161,7 +166,9 @@ impl Stream {
     }
 
     fn open_batch(&mut self, project: &Project, name: &str, may_repeat: bool) -> Result<BufWriter<File>> {
-        let is_whole = |batch: &Batch| batch.path(project).metadata().is_ok_and(|about| about.len() >= batch.length);
+        let is_whole = |batch: &Batch| {
+            batch.path(project).metadata().is_ok_and(|about| about.is_file() && about.len() >= batch.length)
+        };
         let open = self.batches.pop_if(|batch| !batch.sealed && is_whole(batch));
         let batch = open.unwrap_or_else(|| Batch::new(name, may_repeat));
         let file = state::open_append(&batch.path(project))?;

@@ -1,9 +1,10 @@
 //! The integration tests: one binary, with a module per feature.
 
-mod cues;
 mod audit;
 mod ablate;
+mod cues;
 mod hooks;
+mod log;
 mod notify;
 mod run;
 mod start;

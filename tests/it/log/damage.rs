@@ -1,0 +1,154 @@
+//! Crashes, races, a full disk and damaged state: no line is lost or doubled.
+
+use std::fs;
+use std::process::Stdio;
+use std::time::Instant;
+
+use super::{Session, noise};
+use crate::support::{BINARY, Run, Sandbox, assert_has, wait_until};
+
+#[test]
+fn a_publisher_killed_after_any_git_command_is_made_good() {
+    let session = Session::new();
+    session.turn("first");
+    let git = which::which_in("git", Some(&session.env["PATH"]), "/").unwrap();
+    // The parent is the publisher, or the shell in which it moves the branch.
+    let killer = format!(
+        r#"'{}' "$@"; code=$?
+        left=$(($(cat "$HOME/left") - 1)); echo $left >"$HOME/left"
+        [ $left = 0 ] && kill -KILL "$PUBLISHER" $PPID
+        exit $code"#,
+        git.display()
+    );
+    session.script("../killer/git", &killer);
+    let publish = r#"PUBLISHER=$$ PATH="$PWD/../killer:$PATH" exec "$0" hook Publish"#;
+    for survived in 1.. {
+        session.say("next");
+        session.write(session.home().join("left"), survived.to_string());
+        let run = Run::of(&mut session.command("sh", &["-c", publish, BINARY]), b"");
+        session.settle();
+        session.assert_logged();
+        if run.code.is_some() {
+            assert!(survived > 10, "it was killed only {survived} times");
+            break;
+        }
+    }
+}
+
+#[test]
+fn publishers_killed_one_after_another_at_any_instant_are_made_good() {
+    const KILLS: u32 = 30;
+    let session = Session::new();
+    let publish = |seed: u64| {
+        (0..4).for_each(|line| session.say(&noise(seed * 4 + line, 20_000)));
+        session.command(BINARY, &["hook", "Publish"]).stdin(Stdio::null()).spawn().unwrap()
+    };
+    let start = Instant::now();
+    publish(0).wait().unwrap();
+    let whole = start.elapsed();
+    for kill in 1..=KILLS {
+        let mut publisher = publish(kill.into());
+        std::thread::sleep(whole * (kill * 7 % KILLS) / (KILLS - 5));
+        publisher.kill().unwrap();
+        publisher.wait().unwrap();
+    }
+    session.settle();
+    session.assert_logged();
+    session.git(&["fsck", "--no-dangling"]);
+}
+
+#[test]
+fn concurrent_hooks_of_several_sessions_log_each_line_once() {
+    let sandbox = Sandbox::project();
+    let sessions = ["s1", "s2", "s3"].map(|id| Session::start(sandbox.clone(), id));
+    std::thread::scope(|scope| {
+        for event in ["Stop", "SubagentStop", "Stop", "SessionEnd", "Stop"] {
+            for session in &sessions {
+                session.say(event);
+                let (mut command, payload) = (session.hook_command(event), session.payload().to_string());
+                scope.spawn(move || Run::of(&mut command, payload.as_bytes()).ok());
+            }
+        }
+    });
+    sandbox.settle();
+    sessions.iter().for_each(Session::assert_logged);
+}
+
+/// A limit on the size of files fails writes as a full disk does, and needs no privilege.
+#[test]
+fn writes_that_fail_part_way_lose_nothing() {
+    let session = Session::new();
+    session.turn(&noise(0, 100_000));
+    let publish = r#"trap '' XFSZ; ulimit -f "$1"; exec "$0" hook Publish"#;
+    // In blocks of 512 bytes: nothing fits; not the spool; not the part.
+    for (round, blocks) in ["0", "1", "8", "100"].into_iter().enumerate() {
+        let head = session.head();
+        session.say(&noise(round as u64 + 1, 10_000));
+        Run::of(&mut session.command("sh", &["-c", publish, BINARY, blocks]), b"").ok();
+        assert_eq!(session.head(), head);
+        session.assert_clean();
+        if round > 1 {
+            assert_has(&session.trouble("log"), "File too large");
+        }
+        session.turn("there is room again");
+        session.assert_logged();
+    }
+}
+
+#[test]
+fn the_next_session_picks_up_a_transcript_that_a_crash_left() {
+    let crashed = Session::new();
+    crashed.turn("one");
+    crashed.say("never followed by a Stop");
+    crashed.append("{\"type\":\"assist");
+    let head = crashed.head();
+    Session::start(crashed.sandbox.clone(), "s2");
+    wait_until("it is committed", || crashed.head() != head);
+    crashed.settle();
+    crashed.assert_logged();
+}
+
+#[test]
+fn damage_to_any_file_of_our_state_is_repaired() {
+    let session = Session::new();
+    session.turn("first");
+    let damages: [fn(&std::path::Path); 4] = [
+        |path| fs::remove_file(path).unwrap(),
+        |path| fs::write(path, "").unwrap(),
+        |path| fs::write(path, vec![0xff; fs::read(path).unwrap().len()]).unwrap(),
+        |path| fs::remove_file(path).and_then(|()| fs::create_dir(path)).unwrap(),
+    ];
+    for damage in damages {
+        for name in ["state.json", "s1+", "ledger.json", "watched/s1"] {
+            session.say(name);
+            session.fire("SubagentStop").ok();
+            let files = walkdir::WalkDir::new(session.path(".scaffold/local/log")).into_iter().flatten();
+            let mut files = files.filter(|file| file.file_type().is_file());
+            damage(files.find(|file| file.path().to_string_lossy().contains(name)).expect(name).path());
+            session.stop();
+            session.assert_logged();
+        }
+    }
+}
+
+#[test]
+fn lines_in_the_spool_outlive_their_transcript_and_its_record() {
+    let session = Session::new();
+    session.say("the only copy");
+    session.fire("SubagentStop").ok();
+    fs::remove_file(&session.transcript).unwrap();
+    session.write(".scaffold/local/log/spool/state.json", "{");
+    session.stop();
+    session.assert_logged();
+}
+
+#[test]
+fn a_transcript_that_is_no_file_is_named_and_the_others_go_on() {
+    let session = Session::new();
+    let odd = Session::start(session.sandbox.clone(), "s2");
+    fs::remove_file(&odd.transcript).unwrap();
+    nix::unistd::mkfifo(&odd.transcript, nix::sys::stat::Mode::S_IRWXU).unwrap();
+    session.turn("one");
+    assert_has(&session.log(), "one");
+    assert_has(&session.trouble("log"), "s2.jsonl");
+}
