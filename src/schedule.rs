@@ -28,11 +28,6 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// Minutes, hours, days, months and weekdays (Sunday is 0). `None` stands for all.
-    pub fn fields(&self) -> &[Option<Vec<u32>>; 5] {
-        &self.fields
-    }
-
     /// The schedule in `*` and numbers alone, which every cron reads alike.
     pub fn numeric(&self) -> String {
         self.fields.each_ref().map(|field| field.as_deref().map_or("*".into(), list)).join(" ")

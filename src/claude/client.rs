@@ -15,6 +15,11 @@ pub const TESTED_VERSION: &str = "2.1.358";
 /// Older release lines lack hook events that the loop depends on.
 const OLDEST_VERSION: [u64; 3] = [2, 1, 0];
 
+/// The command that installs the tested version. A recent npm skips its install script unless told.
+pub fn pinned_install() -> String {
+    format!("{INSTALL}@{TESTED_VERSION} --allow-scripts=@anthropic-ai/claude-code")
+}
+
 #[derive(Clone, Debug)]
 pub struct Client {
     program: PathBuf,

@@ -190,6 +190,14 @@ impl Settings {
         }
     }
 
+    /// Each hook of ours, with its event.
+    pub(super) fn our_hooks(&self) -> impl Iterator<Item = (&String, &Value)> {
+        let hooks = self
+            .groups()
+            .flat_map(|(event, group)| group["hooks"].as_array().into_iter().flatten().map(move |hook| (event, hook)));
+        hooks.filter(|(_, hook)| command(hook).contains(OUR_MARK))
+    }
+
     fn events(&self) -> impl Iterator<Item = (&String, &Value)> {
         self.values.get("hooks").and_then(Value::as_object).into_iter().flatten()
     }

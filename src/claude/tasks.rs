@@ -37,9 +37,13 @@ impl Task {
     }
 }
 
+pub fn is_left(root: &Path) -> bool {
+    !ours(root).is_empty()
+}
+
 /// Removes our task, and says whether there was one.
 pub fn disarm(root: &Path) -> Result<bool> {
-    let was_armed = !ours(root).is_empty();
+    let was_armed = is_left(root);
     if was_armed {
         replace_ours(root, None)?;
     }

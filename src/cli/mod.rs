@@ -1,9 +1,12 @@
 //! The command line: a file per command, with arguments in and words out.
 
-mod audit;
 mod ablate;
+mod audit;
 mod choices;
+mod completions;
 mod cues;
+mod deploy;
+mod doctor;
 mod hook;
 mod init;
 mod new;
@@ -68,6 +71,12 @@ enum Command {
     Init(init::Args),
     /// Bring generated files up to this version, keeping your edits
     Upgrade(upgrade::Args),
+    /// Check the set-up, and say how to mend what is wrong
+    Doctor(doctor::Args),
+    /// Write what a scheduler needs to run the loop, and print how to install it
+    Deploy(deploy::Args),
+    /// Print a shell's completions, or the manual page
+    Completions(completions::Args),
     /// Take scaffold's wiring out of a project, and none of your work
     Uninstall(uninstall::Args),
     /// Find out whether a behaviour is the model's or the configuration's, and whether a fix works
@@ -109,6 +118,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Hook(args) => Ok(hook::run(args, cli.dir.map(|_| ".".into()))),
         Command::Init(args) => init::run(args),
         Command::Upgrade(args) => upgrade::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Deploy(args) => deploy::run(args),
+        Command::Completions(args) => completions::run(args),
         Command::Uninstall(args) => uninstall::run(args),
     }
 }

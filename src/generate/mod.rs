@@ -6,6 +6,7 @@ mod cleanvibe;
 pub mod commit;
 pub mod consent;
 pub mod create;
+pub mod deploy;
 pub mod github;
 pub mod plan;
 pub mod recipe;

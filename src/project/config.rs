@@ -16,7 +16,7 @@ use crate::text;
 /// The version of all that a project stores.
 pub const FORMAT: u64 = 1;
 const SIZE_LIMIT: u64 = 1 << 20;
-const LAST_GOOD: &str = "config.json";
+pub const LAST_GOOD: &str = "config.json";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -2,6 +2,7 @@
 
 mod activity;
 pub mod audit;
+pub mod doctor;
 pub mod page;
 pub mod status;
 

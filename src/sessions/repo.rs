@@ -50,6 +50,11 @@ pub struct Head {
 /// The blob at each path.
 pub type Tree = BTreeMap<String, String>;
 
+/// What keeps the log from being committed just now, and how to end it.
+pub fn why_git_is_busy(project: &Project) -> Result<Option<String>> {
+    Ok(Repo::open(project)?.quiet().err())
+}
+
 impl Repo {
     pub fn open(project: &Project) -> Result<Self> {
         let asked = "rev-parse --show-toplevel --show-prefix --absolute-git-dir --git-common-dir --git-path hooks";

@@ -16,7 +16,7 @@ use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::claude::client::{Client, Options};
-use crate::claude::{settings, tasks};
+use crate::claude::{checkup, settings, tasks};
 use crate::facts::Facts;
 use crate::hook::background;
 use crate::problem::problem;
@@ -45,6 +45,7 @@ pub fn preflight(project: &Project) -> Result<(Config, Client)> {
 /// Without its hooks the agent would work with no facts, no gates and no log.
 fn check_wiring(project: &Project) -> Result<()> {
     let missing = settings::missing_hooks(project.root())?;
+    checkup::check_hooks_are_on(project.root())?;
     let what = if !project.path(SHIM).is_file() {
         format!("{SHIM} is missing")
     } else if !missing.is_empty() {

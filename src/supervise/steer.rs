@@ -50,12 +50,7 @@ pub fn resume(project: &Project, now: DateTime<Utc>) -> Result<()> {
 /// Ends the loop and waits until its log is saved. Gives the owner, if one was alive.
 pub fn stop(project: &Project, now: DateTime<Utc>) -> Result<Option<Owner>> {
     let Some(owner) = Owner::alive(project) else {
-        if let Some(dead) = Owner::dead(project) {
-            let _clearing_up = Ownership::take(project, dead.mode, now)?;
-            process::end_marked(LOOP_MARK, &dead.token);
-            tasks::disarm(project.root())?;
-            crate::sessions::publish_in_background(project)?;
-        }
+        clear_up(project, now)?;
         return Ok(None);
     };
     // Asked through the state and not by a signal, since its pid may be another container's.
@@ -69,4 +64,17 @@ pub fn stop(project: &Project, now: DateTime<Utc>) -> Result<Option<Owner>> {
         std::thread::sleep(Duration::from_millis(50));
     }
     Ok(Some(owner))
+}
+
+/// Ends what a loop that died left running, removes its task, and saves its log.
+pub fn clear_up(project: &Project, now: DateTime<Utc>) -> Result<()> {
+    if let Some(dead) = Owner::dead(project) {
+        let _clearing_up = Ownership::take(project, dead.mode, now)?;
+        process::end_marked(LOOP_MARK, &dead.token);
+        tasks::disarm(project.root())?;
+        crate::sessions::publish_in_background(project)?;
+    } else if Owner::alive(project).is_none() {
+        tasks::disarm(project.root())?;
+    }
+    Ok(())
 }

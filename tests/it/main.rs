@@ -1,9 +1,12 @@
 //! The integration tests: one binary, with a module per feature.
 
-mod audit;
 mod ablate;
+mod audit;
 mod cues;
+mod deploy;
+mod doctor;
 mod hooks;
+mod install;
 mod log;
 mod notify;
 mod run;

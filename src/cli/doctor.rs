@@ -1,0 +1,52 @@
+//! `scaffold doctor`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::out::{self, BAD, BOLD, GOOD, WARN, say};
+use crate::report::doctor::{self, Finding, Level};
+use crate::text::{count, one_line};
+use crate::tick::clock::SystemClock;
+
+const WIDTH: usize = 1500;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Make the safe mends: restore our hooks, clear up after a dead loop, and retry the log's commit and push
+    #[arg(long)]
+    fix: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let project = super::current_project()?;
+    let spinner = out::spinner().with_message("checking");
+    let findings = if args.fix { doctor::fix } else { doctor::examine }(&project, &SystemClock);
+    drop(spinner);
+    let total = |level: Level| findings.iter().filter(|finding| finding.level == level).count();
+    if args.json {
+        out::json(&json!({"findings": findings}))?;
+    } else {
+        findings.iter().for_each(print);
+        let fixed = if args.fix { format!("{} fixed. ", total(Level::Fixed)) } else { String::new() };
+        say!("\n{fixed}{}, {}.", count(total(Level::Problem), "problem"), count(total(Level::Warning), "warning"));
+    }
+    Ok(ExitCode::from(u8::from(total(Level::Problem) > 0)))
+}
+
+fn print(finding: &Finding) {
+    let (style, word) = match finding.level {
+        Level::Ok => (GOOD, "ok"),
+        Level::Fixed => (GOOD, "fixed"),
+        Level::Warning => (WARN, "warning"),
+        Level::Problem => (BAD, "problem"),
+    };
+    say!("{style}{word:7}{style:#}  {:8}  {}", finding.check, one_line(&finding.what, WIDTH));
+    if let Some(hint) = &finding.hint {
+        say!("{:19}{BOLD}hint:{BOLD:#} {}", "", one_line(hint, WIDTH));
+    }
+}

@@ -1,0 +1,234 @@
+//! GitHub Actions and Kubernetes: a job for each tick, which works in a clone and pushes.
+
+use std::path::Path;
+
+use anyhow::Result;
+use chrono::{DateTime, TimeDelta, Utc};
+use serde_json::{Value, json};
+
+use super::render::{render, template};
+use super::source::{Source, without_credentials};
+use super::{Deployment, id, word, writable};
+use crate::claude::client;
+use crate::git::repository::Repository;
+use crate::problem::{problem, usage};
+use crate::project::config::Config;
+use crate::project::{CONFIG, LOCAL, Project};
+use crate::schedule::Schedule;
+
+const PACKAGE: &str = env!("CARGO_PKG_NAME");
+const FOLDER: &str = ".scaffold/deploy";
+const SHORTEST_ON_ACTIONS: TimeDelta = TimeDelta::minutes(5);
+
+/// What the two kinds of job share.
+struct Job {
+    repository: Repository,
+    branch: String,
+    /// From the top of the repository.
+    folder: String,
+    /// Its name and its address.
+    remote: Option<(String, String)>,
+    zone: String,
+    source: Source,
+}
+
+impl Job {
+    fn of(project: &Project, from: Option<&str>) -> Result<Self> {
+        let repository = Repository::find(project.root())
+            .ok_or_else(|| problem("the project is in no git repository", "`scaffold init` makes one"))?;
+        let git = project.git();
+        let branch = git.run(["branch", "--show-current"])?;
+        if branch.is_empty() {
+            return Err(problem("HEAD is detached", "switch to the branch that the job should work on"));
+        }
+        let tracked = git.run(["config", &format!("branch.{branch}.remote")]).ok();
+        let names = git.run(["remote"])?;
+        let mut names = tracked.into_iter().chain(["origin".into()]).chain(names.lines().map(Into::into));
+        let remote = names.find_map(|name| {
+            let address = git.run(["remote", "get-url", "--", &name]).ok()?;
+            Some((name, without_credentials(&address)))
+        });
+        let folder = Some(writable(&repository.prefix)?).filter(|folder| !folder.is_empty()).unwrap_or(".".into());
+        Ok(Self { repository, branch: writable(branch)?, folder, remote, zone: zone(), source: Source::choose(from)? })
+    }
+
+    fn values(&self, id: &str, config: &Config) -> Value {
+        json!({
+            "id": id,
+            "branch": self.branch,
+            "folder": self.folder,
+            "schedule": config.r#loop.schedule.numeric(),
+            "zone": self.zone,
+            "source": self.source,
+            "package": PACKAGE,
+            "install_client": client::pinned_install(),
+            "scripts": {
+                "clone": template!("clone.sh"),
+                "restore": template!("restore-state.sh"),
+                "tick": template!("tick.sh"),
+                "save": template!("save-state.sh"),
+            },
+        })
+    }
+
+    /// The lines that commit `path`, and push the branch.
+    fn publish(&self, path: &str, scheduler: &str) -> [String; 3] {
+        let remote = self.remote.as_ref().map_or("origin", |(name, _)| name);
+        [
+            format!("git add {path}"),
+            format!("git commit -m 'Run the loop on {scheduler}' {path}"),
+            format!("git push {} {}", word(remote), word(&self.branch)),
+        ]
+    }
+
+    fn notes(&self, config: &Config) -> Vec<String> {
+        let pushed = if config.log.commit { "work and transcripts" } else { "work" };
+        vec![
+            format!("Ticks fall {} ({}).", config.r#loop.schedule.in_words(), self.zone),
+            format!("Each pushes the agent's {pushed} to the branch {}. Run no other loop on it.", self.branch),
+        ]
+    }
+}
+
+pub fn github(project: &Project, config: &Config, from: Option<&str>) -> Result<Deployment> {
+    check_pace(&config.r#loop.schedule)?;
+    let job = Job::of(project, from)?;
+    let id = id(project, &job.folder);
+    let mut values = job.values(&id, config);
+    values["runner"] = json!(if job.source.is_arm { "ubuntu-24.04-arm" } else { "ubuntu-24.04" });
+
+    let path = format!(".github/workflows/{id}.yml");
+    let mut deployment = Deployment::new(&job.repository.top);
+    deployment.write(&path, &render(template!("workflow.yml.jinja"), &values)?)?;
+
+    let commands = &mut deployment.commands;
+    commands.push(format!("cd {}", word(&writable(&job.repository.top)?)));
+    if job.remote.is_none() {
+        commands.push("gh repo create --private --source . --remote origin --push".into());
+    }
+    commands.push("gh secret set ANTHROPIC_API_KEY".into());
+    commands.extend(job.publish(&path, "GitHub Actions"));
+    if let Some(file) = &job.source.file {
+        let about = "--prerelease --notes 'The binary that runs the loop'";
+        commands.push(format!("gh release create {} {} {about}", job.source.key, word(file)));
+    }
+    deployment.notes = job.notes(config);
+    deployment
+        .notes
+        .extend(job.source.file.as_ref().map(|_| "The release holds the binary that each run downloads.".into()));
+    deployment.notes.push("GitHub runs a schedule only from the repository's default branch.".into());
+    Ok(deployment)
+}
+
+pub fn kubernetes(project: &Project, config: &Config, from: Option<&str>, image: Option<&str>) -> Result<Deployment> {
+    let is_fit = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
+    let is_name = |name: &str| name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(is_fit);
+    if let Some(name) = image.filter(|name| !is_name(name) || name.contains("://")) {
+        return Err(usage(format!("`{name}` is no image name"), "write it as in registry.example.com/team/scaffold:1"));
+    }
+    let job = Job::of(project, from)?;
+    let Some((_, remote)) = &job.remote else {
+        return Err(problem(
+            "the job clones the project and pushes its work, and this repository has no remote",
+            "add one that the cluster can reach, with `git remote add origin URL`",
+        ));
+    };
+    let id = id(project, &format!("{remote}\n{}\n{}", job.branch, job.folder));
+    let local_image = job.source.key.replacen('-', ":", 1);
+    let name = image.unwrap_or(&local_image);
+    let mut cargo_install = vec!["cargo", "install", "--locked", "--root", "/out"];
+    for (flag, value) in [("--git", &job.source.url), ("--rev", &job.source.rev)] {
+        cargo_install.extend(value.iter().flat_map(|value| [flag, value]));
+    }
+    cargo_install.push(PACKAGE);
+    let mut values = job.values(&id, config);
+    values["remote"] = json!(writable(remote)?);
+    values["image"] = json!(name);
+    values["cargo_install"] = json!(cargo_install);
+
+    let mut deployment = Deployment::new(project.root());
+    deployment.write(&format!("{FOLDER}/Dockerfile"), &render(template!("Dockerfile.jinja"), &values)?)?;
+    deployment.write(&format!("{FOLDER}/kubernetes.yaml"), &render(template!("kubernetes.yaml.jinja"), &values)?)?;
+
+    let commands = &mut deployment.commands;
+    commands.push(format!("cd {}", word(&writable(project.root())?)));
+    commands.extend(job.publish(FOLDER, "Kubernetes"));
+    let mut context = FOLDER.to_owned();
+    if let Some(file) = &job.source.file {
+        context = format!("{LOCAL}/image");
+        commands.push(format!("mkdir -p {context} && install -m 755 {} {context}/scaffold", word(file)));
+    }
+    let platform = if job.source.is_arm { "arm64" } else { "amd64" };
+    commands.push(format!("docker build --platform linux/{platform} -t {name} -f {FOLDER}/Dockerfile {context}"));
+    commands.extend(image.map(|name| format!("docker push {name}")));
+    commands.push(secret(&id, remote));
+    commands.push(format!("kubectl apply -f {FOLDER}/kubernetes.yaml"));
+    deployment.notes = job.notes(config);
+    if image.is_none() {
+        deployment
+            .notes
+            .push("The image stays on this machine. For a cluster elsewhere, name one with --image.".into());
+    }
+    deployment.notes.push(match Access::to(remote) {
+        Access::Token => "First set ANTHROPIC_API_KEY, and GIT_TOKEN to a token that can push to the remote.".into(),
+        Access::SshKey => {
+            "First set ANTHROPIC_API_KEY, and DEPLOY_KEY_FILE to an SSH key that can push to the remote.".into()
+        }
+        Access::Folder => "The remote is a folder on this machine, which a pod cannot reach.".into(),
+    });
+    Ok(deployment)
+}
+
+enum Access {
+    Token,
+    SshKey,
+    Folder,
+}
+
+impl Access {
+    fn to(remote: &str) -> Self {
+        match remote.split_once(':') {
+            Some(("http" | "https", _)) => Self::Token,
+            Some((before, _)) if before != "file" && !before.contains('/') => Self::SshKey,
+            _ => Self::Folder,
+        }
+    }
+}
+
+/// The command that makes the Secret. The shell refuses it while a variable is unset.
+fn secret(id: &str, remote: &str) -> String {
+    let literal = |name: &str| format!("--from-literal={name}=\"${{{name}:?}}\"");
+    let mut parts = vec![format!("kubectl create secret generic {id}"), literal("ANTHROPIC_API_KEY")];
+    match Access::to(remote) {
+        Access::Token => parts.push(literal("GIT_TOKEN")),
+        Access::SshKey => parts.extend([
+            "--from-file=GIT_SSH_KEY=\"${DEPLOY_KEY_FILE:?}\"".into(),
+            "--from-file=GIT_KNOWN_HOSTS=\"$HOME/.ssh/known_hosts\"".into(),
+        ]),
+        Access::Folder => {}
+    }
+    parts.join(" \\\n    ")
+}
+
+fn check_pace(schedule: &Schedule) -> Result<()> {
+    let slots = std::iter::successors(Some(DateTime::UNIX_EPOCH), |at| Some(schedule.next_after(*at, &Utc)));
+    // Enough slots to cross an hour and a day, however dense the schedule.
+    let slots: Vec<_> =
+        slots.skip(1).take(600).take_while(|at| *at < DateTime::UNIX_EPOCH + TimeDelta::days(3000)).collect();
+    if slots.windows(2).any(|pair| pair[1] - pair[0] < SHORTEST_ON_ACTIONS) {
+        return Err(problem(
+            format!("GitHub runs a schedule at most every 5 minutes, and `{schedule}` is faster"),
+            format!("change `loop.schedule` in {CONFIG}"),
+        ));
+    }
+    Ok(())
+}
+
+/// This machine's time zone by name, since the schedule and the day's budget go by local time.
+fn zone() -> String {
+    let linked = || Some(Path::new("/etc/localtime").read_link().ok()?.to_str()?.to_owned());
+    let given = std::env::var("TZ").ok().or_else(linked).unwrap_or_default();
+    let name = given.rsplit("zoneinfo/").next().unwrap_or_default().trim_start_matches(':');
+    let is_known = name.contains('/') && !name.contains('.') && Path::new("/usr/share/zoneinfo").join(name).is_file();
+    if is_known && !name.starts_with('/') && name != "Etc/UTC" { name.into() } else { "UTC".into() }
+}

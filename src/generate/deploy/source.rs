@@ -1,0 +1,87 @@
+//! Where a job on another machine gets the `scaffold` binary.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::Result;
+use reqwest::Url;
+use serde::Serialize;
+
+use super::writable;
+use crate::problem::{problem, usage};
+use crate::{process, text};
+
+const SIZE_LIMIT: u64 = 1 << 30;
+const HINT: &str = "pass --from with a Linux binary of scaffold, or with the git URL of its source";
+
+/// A binary at `file`, or a repository at `url` to build one from.
+#[derive(Default, Serialize)]
+pub struct Source {
+    pub file: Option<String>,
+    pub sha256: Option<String>,
+    pub is_arm: bool,
+    pub url: Option<String>,
+    pub rev: Option<String>,
+    /// Names its release or its cache, and changes with it.
+    pub key: String,
+}
+
+impl Source {
+    /// With no `from`, it is this very binary.
+    pub fn choose(from: Option<&str>) -> Result<Self> {
+        match from {
+            Some(url) if url.contains("://") => Self::repository(&writable(url)?),
+            Some(path) => Self::binary(&std::path::absolute(path).map_err(|_| usage("--from is empty", HINT))?),
+            None => Self::binary(&process::own_binary()?),
+        }
+    }
+
+    fn repository(from: &str) -> Result<Self> {
+        let (address, rev) = from.split_once('#').map_or((from, None), |(address, rev)| (address, Some(rev)));
+        let url = Url::parse(address).map_err(|error| usage(format!("--from is no URL: {error}"), HINT))?;
+        if without_credentials(address) != address {
+            return Err(usage("--from holds a password or token, which would be committed", "leave it out of the URL"));
+        }
+        let rev = rev.filter(|rev| !rev.is_empty()).map(Into::into);
+        Ok(Self { url: Some(url.into()), rev, key: key(&text::digest(from)), ..Self::default() })
+    }
+
+    fn binary(path: &Path) -> Result<Self> {
+        let refuse = |cause: &str| problem(format!("the job cannot use {}: {cause}", path.display()), HINT);
+        let found = path.metadata().map_err(|error| refuse(&error.to_string()))?;
+        if !found.is_file() || found.len() > SIZE_LIMIT {
+            return Err(refuse(&format!("it is not a file of at most {}", text::size(SIZE_LIMIT))));
+        }
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|mut file| file.read_to_end(&mut bytes))
+            .map_err(|error| refuse(&error.to_string()))?;
+        // An ELF header names its processor at this offset.
+        let is_arm = match bytes.get(18..20).filter(|_| bytes.starts_with(b"\x7fELF")) {
+            Some([0x3e, 0]) => false,
+            Some([0xb7, 0]) => true,
+            _ => return Err(refuse("it is not a Linux program for x86-64 or ARM64")),
+        };
+        let sha256 = text::digest(bytes);
+        Ok(Self { file: Some(writable(path)?), is_arm, key: key(&sha256), sha256: Some(sha256), ..Self::default() })
+    }
+}
+
+fn key(digest: &str) -> String {
+    format!("scaffold-{}-{}", env!("CARGO_PKG_VERSION"), &digest[..8])
+}
+
+/// Over HTTP, a token may stand in the user's place as well as the password's.
+pub fn without_credentials(address: &str) -> String {
+    let Ok(mut url) = Url::parse(address) else { return address.into() };
+    let hides_user = url.scheme().starts_with("http") && !url.username().is_empty();
+    if !hides_user && url.password().is_none() {
+        return address.into();
+    }
+    let _ = url.set_password(None);
+    if hides_user {
+        let _ = url.set_username("");
+    }
+    url.into()
+}

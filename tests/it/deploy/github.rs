@@ -1,0 +1,186 @@
+//! GitHub Actions. The workflow's own steps run here, each time on a machine that is new.
+
+use yaml_rust2::YamlLoader;
+
+use super::{AWKWARD, add_remote, commands, finish_queue, only_file, project_in, push_queue, sh, strings};
+use crate::support::model::{Answer, Model, bash, tool_use};
+use crate::support::{BINARY, DUMMY_KEY, Run, Sandbox, assert_has, assert_lacks, tool};
+
+struct Actions {
+    project: Sandbox,
+    top: Sandbox,
+    remote: Sandbox,
+}
+
+impl Actions {
+    /// Deploys, and runs the commands that were printed. `gh` keeps a release as a link.
+    fn deploy(project: Sandbox, args: &[&str]) -> Self {
+        let top = project.at(project.git(&["rev-parse", "--show-toplevel"]));
+        let remote = add_remote(&project);
+        let releases = remote.dir.display();
+        project.program("npm", "true");
+        project.program(
+            "gh",
+            &format!(
+                r#"case "$1 $2" in
+                "release create") ln -s "$4" "{releases}/$3" ;;
+                "release download") cp "{releases}/$3" "$6" ;;
+                esac"#
+            ),
+        );
+        sh(&project, &commands(&project.scaffold(&[&["deploy", "github"], args].concat()).ok())).ok();
+        Run::of(&mut top.command(tool("cache/deploy/bin/actionlint"), &[]), b"").ok();
+        Self { project, top, remote }
+    }
+
+    fn workflow(&self) -> String {
+        self.top.read(only_file(&self.top.path(".github/workflows")))
+    }
+
+    /// Gives whether every step passed, and all that they printed.
+    fn run(&self) -> (bool, String) {
+        let job = YamlLoader::load_from_str(&self.workflow()).unwrap()[0]["jobs"]["tick"].clone();
+        let evaluate =
+            |text: &str| text.replace("${{ secrets.ANTHROPIC_API_KEY }}", DUMMY_KEY).replace("${{ '${{' }}", "${{");
+        let machine = tempfile::tempdir().unwrap();
+        let mut runner = self.project.at(machine.path().join("work"));
+        runner.env.remove("ANTHROPIC_API_KEY");
+        runner.set("HOME", machine.path());
+        runner.set("GITHUB_PATH", machine.path().join("path"));
+        runner.env.extend(strings(&job["env"]).into_iter().map(|(name, value)| (name, evaluate(&value))));
+
+        let (mut passed, mut printed) = (true, String::new());
+        let mut has_restored = false;
+        for step in job["steps"].as_vec().unwrap() {
+            if step["uses"].as_str().is_some_and(|action| action.starts_with("actions/checkout")) {
+                let branch = evaluate(step["with"]["ref"].as_str().unwrap());
+                runner.git(&["clone", "-q", "--no-local", "-b", &branch, self.remote.dir.to_str().unwrap(), "."]);
+            }
+            let is_wanted = if step["if"].is_badvalue() { passed } else { has_restored };
+            let Some(script) = step["run"].as_str().filter(|_| is_wanted) else { continue };
+            let mut command = runner.command("bash", &["-ec", script]);
+            command.current_dir(runner.path(evaluate(step["working-directory"].as_str().unwrap_or("."))));
+            command.envs(strings(&step["env"]).into_iter().map(|(name, value)| (name, evaluate(&value))));
+            if let Ok(added) = std::fs::read_to_string(&runner.env["GITHUB_PATH"]) {
+                command.env("PATH", format!("{}:{}", added.trim(), runner.env["PATH"]));
+            }
+            let ran = Run::of(&mut command, b"");
+            passed &= ran.code == Some(0);
+            has_restored |= passed && step["id"].as_str() == Some("restore");
+            printed += &(ran.stdout + &ran.stderr);
+        }
+        (passed, printed)
+    }
+
+    #[track_caller]
+    fn expect(&self, passes: bool, words: &str) {
+        let (passed, printed) = self.run();
+        assert_eq!(passed, passes, "{printed}");
+        assert_has(&printed, words);
+    }
+}
+
+fn deployed(model: &Model) -> Actions {
+    Actions::deploy(project_in(&Sandbox::new(), "atlas", model), &[])
+}
+
+#[test]
+fn work_is_pushed_and_idleness_carries_from_run_to_run() {
+    let model = Model::playing([bash("cat data_lake/goal.md; echo 42 >uncommitted.txt")]);
+    let machine = Sandbox::new();
+    machine.git(&["init", "-q", "-b", "it's/$main%"]);
+    let mut project = project_in(&machine, AWKWARD, &model);
+    project.set("TZ", "Europe/Berlin");
+    project.brief("goal.md", "Count the stars.");
+    project.commit("Add a brief", 0.0);
+    let actions = Actions::deploy(project, &[]);
+    assert_has(&actions.workflow(), r#"timezone: "Europe/Berlin""#);
+
+    actions.expect(true, "done");
+    model.wait_for("New in data_lake/: goal.md");
+    let file = |name: &str| actions.remote.git(&["show", &format!("it's/$main%:{AWKWARD}/{name}")]);
+    assert_eq!(file("uncommitted.txt"), "42");
+    assert_has(&file("sessions"), "-");
+
+    // The agent gets one look at the state that it left.
+    actions.expect(true, "done");
+    let (requests, refs) = (model.requests().len(), actions.remote.git(&["for-each-ref"]));
+    actions.expect(true, "idle");
+    assert_eq!(model.requests().len(), requests);
+    assert_eq!(actions.remote.git(&["for-each-ref"]), refs);
+}
+
+#[test]
+fn the_days_budget_carries_from_run_to_run_even_after_a_failed_tick() {
+    let costly =
+        || Answer::Blocks(vec![tool_use("Bash", serde_json::json!({"command": "date +%N >work.txt"}))], 150_000);
+    let model = Model::scripted(move |_| costly());
+    let mut project = project_in(&Sandbox::new(), "atlas", &model);
+    // Local noon, so that no midnight falls inside the test.
+    let hours_ahead = 12 - chrono::Timelike::hour(&chrono::Utc::now()) as i32;
+    project.set("TZ", format!("Etc/GMT{:+}", -hours_ahead));
+    project.configure("budget.usd_per_day", "0.1");
+    project.commit("Save money", 0.0);
+    let actions = Actions::deploy(project, &[]);
+    push_queue(&actions.project, "- Work for ever\n");
+
+    actions.expect(false, "budget");
+    let requests = model.requests().len();
+    actions.expect(true, "today's budget of 0.1 USD is spent");
+    assert_eq!(model.requests().len(), requests);
+}
+
+#[test]
+fn a_push_during_the_tick_is_taken_in_and_a_conflict_loses_nothing() {
+    let model = Model::playing([]);
+    let actions = deployed(&model);
+    push_queue(&actions.project, "- Answer\n");
+    let theirs = actions.project.dir.display();
+    let push = "git pull -q && echo theirs >$1 && git add -A && git commit -qm Theirs && git push -q";
+    actions.project.program("meanwhile", &format!("cd '{theirs}' && {push}"));
+    let meanwhile = |file: &str| bash(&format!("meanwhile {file}"));
+    model.then([meanwhile("notes.txt"), finish_queue()]);
+    actions.expect(true, "done");
+    assert_eq!(actions.remote.git(&["show", "main:notes.txt", "main:answer.txt"]), "theirs\n42");
+
+    model.then([meanwhile("answer.txt"), bash("echo ours >answer.txt")]);
+    actions.expect(false, "conflict with the agent's");
+    let aside = actions.remote.git(&["branch", "--list", "scaffold/aside-*", "--format=%(refname)"]);
+    assert_eq!(actions.remote.git(&["show", "main:answer.txt", &format!("{aside}:answer.txt")]), "theirs\nours");
+}
+
+#[test]
+fn work_that_cannot_go_to_the_branch_is_set_aside() {
+    let model = Model::playing([bash("git switch -c idea && echo 1 >idea.txt")]);
+    let actions = deployed(&model);
+    push_queue(&actions.project, "- Answer\n");
+    actions.expect(false, "the agent left the branch");
+    assert_lacks(&actions.remote.git(&["ls-tree", "main"]), "idea.txt");
+
+    actions.remote.script("hooks/update", "test \"$1\" != refs/heads/main");
+    model.then([finish_queue()]);
+    actions.expect(false, "refuses a push to main");
+    let kept = actions.remote.git(&["log", "--branches=scaffold/aside-*", "--name-only", "--format="]);
+    assert_has(&kept, "idea.txt");
+    assert_has(&kept, "answer.txt");
+}
+
+#[test]
+fn a_released_binary_that_has_changed_is_not_run() {
+    let model = Model::playing([]);
+    let project = project_in(&Sandbox::new(), "atlas", &model);
+    let binary = project.home().join("scaffold");
+    std::fs::copy("/bin/true", &binary).unwrap();
+    let actions = Actions::deploy(project, &["--from", binary.to_str().unwrap()]);
+    std::fs::copy("/bin/false", &binary).unwrap();
+    actions.expect(false, "did NOT match");
+}
+
+#[test]
+fn from_a_git_url_the_job_builds_that_revision() {
+    let model = Model::playing([]);
+    let project = project_in(&Sandbox::new(), "atlas", &model);
+    project.program("cargo", &format!(r#"echo "cargo $*"; mkdir -p "$4/bin"; ln -s '{BINARY}' "$4/bin/scaffold""#));
+    let actions = Actions::deploy(project, &["--from", "https://example.com/tools/scaffold.git#v0.1.0"]);
+    actions.expect(true, "--git https://example.com/tools/scaffold.git --rev v0.1.0 scaffold-loop");
+}

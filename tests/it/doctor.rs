@@ -1,0 +1,276 @@
+//! `scaffold doctor`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::support::model::Model;
+use crate::support::{BINARY, Run, Sandbox, assert_has, assert_lacks, client, signal};
+
+const SETTINGS: &str = ".claude/settings.json";
+const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
+
+/// The findings of one check, as "level: what (hint)" lines, after checking the exit code against them all.
+#[track_caller]
+fn found(project: &Sandbox, check: &str, flags: &[&str]) -> String {
+    let run = project.scaffold(&[&["doctor", "--json"], flags].concat());
+    let report: Value = serde_json::from_str(&run.stdout).expect(&run.stderr);
+    let findings = report["findings"].as_array().unwrap();
+    assert_eq!(run.code, Some(findings.iter().any(|finding| finding["level"] == "problem").into()), "{report:#}");
+    let line = |finding: &Value| {
+        let [level, what, hint] = ["level", "what", "hint"].map(|key| finding[key].as_str().unwrap_or_default());
+        assert_eq!(hint.is_empty(), ["ok", "fixed"].contains(&level), "{finding}");
+        format!("{level}: {what} ({hint})\n")
+    };
+    findings.iter().filter(|finding| finding["check"] == check).map(line).collect()
+}
+
+#[track_caller]
+fn is_found_and_fixed(project: &Sandbox, check: &str, words: &str) {
+    let before = found(project, check, &[]);
+    assert_has(&before, "problem: ");
+    assert_has(&before, words);
+    assert_has(&found(project, check, &["--fix"]), "fixed: ");
+    assert_has(&project.scaffold(&["doctor"]).ok(), "0 problems");
+}
+
+fn edit_json(project: &Sandbox, file: &str, edit: impl FnOnce(&mut Value)) {
+    let mut value = fs::read(project.path(file)).map_or(json!({}), |bytes| serde_json::from_slice(&bytes).unwrap());
+    edit(&mut value);
+    project.write(file, format!("{value:#}\n"));
+}
+
+/// Every file and folder of the machine, with its time.
+fn snapshot(project: &Sandbox) -> BTreeMap<PathBuf, std::time::SystemTime> {
+    let entries = walkdir::WalkDir::new(project.home().parent().unwrap()).into_iter().map(Result::unwrap);
+    entries.map(|entry| (entry.path().into(), entry.metadata().unwrap().modified().unwrap())).collect()
+}
+
+/// A turn of a session with no loop, whose log is then published.
+fn end_a_turn(project: &Sandbox) {
+    let line = json!({"type": "user", "uuid": "1", "timestamp": "2026-01-01T00:00:00Z", "message": {"role": "user", "content": "Hello"}});
+    let transcript = project.home().join("s1.jsonl");
+    project.write(&transcript, format!("{line}\n"));
+    project.hook("Stop", json!({"transcript_path": transcript})).ok();
+    project.settle();
+}
+
+#[test]
+fn a_new_project_passes_with_warnings_for_the_client_and_trust() {
+    let project = Sandbox::project();
+    let said = project.at("data_lake").scaffold(&["doctor"]).ok();
+    assert_has(&said, "warning  client    Claude Code is not installed");
+    assert_has(&said, "warning  trust ");
+    assert_has(&said, "0 problems, 2 warnings.");
+    let wired = project.read(SETTINGS).matches("\"command\":").count();
+    assert_has(&said, &format!("{wired} hooks ran"));
+}
+
+#[test]
+fn it_leaves_no_trace_and_runs_nothing_of_the_users() {
+    let model = Model::playing([]);
+    let mut project = Sandbox::project();
+    project.use_model(&model);
+    let mark = format!("touch '{}/ran'", project.home().display());
+    let cue = format!("---\non: [start, tick, before, after, stop]\nrun: {mark}\n---\nIt ran.\n");
+    project.write(".scaffold/cues/mine.md", &cue);
+    project.write(project.home().join(".config/scaffold/cues/everywhere.md"), &cue);
+    project.configure("notify.command", &format!("{mark:?}"));
+    edit_json(&project, SETTINGS, |settings| {
+        let theirs = json!({"hooks": [{"type": "command", "command": mark}]});
+        settings["hooks"]["SessionStart"].as_array_mut().unwrap().push(theirs);
+    });
+    project.brief("goal.md", "Count the stars.");
+    project.scaffold(&["tell", "Use a telescope"]).ok();
+
+    let before = snapshot(&project);
+    assert_has(&project.scaffold(&["doctor"]).ok(), "0 problems, 0 warnings.");
+    assert_has(&project.scaffold(&["doctor", "--fix"]).ok(), "0 fixed.");
+    let mut changed = snapshot(&project);
+    changed.retain(|path, time| before.get(path) != Some(time));
+    assert_eq!(changed, BTreeMap::new());
+    assert!(model.requests().is_empty());
+}
+
+#[test]
+fn a_removed_or_altered_hook_is_restored_beside_the_users_own() {
+    let project = Sandbox::project();
+    let theirs = json!({"hooks": [{"type": "command", "command": "make lint"}]});
+    edit_json(&project, SETTINGS, |settings| {
+        settings["hooks"]["Stop"] = json!([theirs]);
+        settings["hooks"]["PreToolUse"][0]["matcher"] = json!("Nothing");
+    });
+    is_found_and_fixed(&project, "hooks", "PreToolUse, Stop");
+    assert_has(&project.read(SETTINGS), "make lint");
+
+    fs::remove_dir_all(project.path(".claude")).unwrap();
+    is_found_and_fixed(&project, "hooks", "SessionStart");
+}
+
+#[test]
+fn a_shim_or_a_binary_that_does_not_work_is_found_by_running_it() {
+    let mut project = Sandbox::project();
+    let shim = project.read(".scaffold/hook");
+    for (broken, words) in [
+        (String::new(), "does not reach the scaffold binary"),
+        (shim.replace('\n', "\r\n"), "the SessionStart hook"),
+        (format!("[ \"$1\" = PostCompact ] && exit 0\n{shim}"), "the PostCompact hook does not reach"),
+        (format!("[ \"$1\" = Stop ] && exit 2\n{shim}"), "the Stop hook failed with status 2"),
+        (format!("echo hello\n{shim}"), "not JSON"),
+    ] {
+        project.write(".scaffold/hook", broken);
+        is_found_and_fixed(&project, "hooks", words);
+    }
+    fs::remove_file(project.path(".scaffold/hook")).unwrap();
+    is_found_and_fixed(&project, "hooks", ".scaffold/hook is missing");
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
+
+    // A fresh clone, on a machine where another program has our name.
+    fs::remove_dir_all(project.path(".scaffold/local")).unwrap();
+    let other = project.program("scaffold", "true");
+    is_found_and_fixed(&project, "hooks", "does not reach the scaffold binary");
+    project.set("SCAFFOLD_BIN", other);
+    assert_has(&found(&project, "hooks", &["--fix"]), "SCAFFOLD_BIN is");
+}
+
+#[test]
+fn settings_that_cannot_be_parsed_are_named_and_never_rewritten() {
+    for file in [SETTINGS, LOCAL_SETTINGS] {
+        let project = Sandbox::project();
+        project.write(file, "{\"model\": \"opus\",\n}");
+        fs::remove_dir_all(project.path(".scaffold/local")).unwrap();
+        assert_has(
+            &found(&project, "settings", &["--fix"]),
+            &format!("problem: {file} is not valid: trailing comma at line 2"),
+        );
+        assert_eq!(project.read(file), "{\"model\": \"opus\",\n}");
+    }
+}
+
+#[test]
+fn it_agrees_with_the_real_client_on_which_settings_stop_the_hooks() {
+    let model = Model::playing([]);
+    let (off, on, none) = (json!({"disableAllHooks": true}), json!({"disableAllHooks": false}), json!({}));
+    for (user, shared, local, words) in [
+        (&none, &off, &none, "problem: `disableAllHooks` in .claude/settings.json"),
+        (&none, &on, &off, "problem: `disableAllHooks` in .claude/settings.local.json"),
+        (&off, &on, &none, "home/.claude/settings.json"),
+        (&off, &off, &on, "ok: "),
+        (&none, &json!({"permissions": {"allow": "Bash"}}), &none, "problem: .claude/settings.json: permissions.allow"),
+    ] {
+        let mut project = Sandbox::project();
+        project.use_model(&model);
+        project.write(project.home().join(".claude/settings.json"), user.to_string());
+        project.write(LOCAL_SETTINGS, local.to_string());
+        edit_json(&project, SETTINGS, |all| all.as_object_mut().unwrap().extend(shared.as_object().unwrap().clone()));
+        assert_has(&found(&project, "settings", &[]), words);
+
+        project.write("queue.md", "- Count the stars\n");
+        Run::of(&mut project.command(client(), &["-p", crate::support::TICK]), b"").ok();
+        project.settle();
+        assert_eq!(!project.journal("tick_ran").is_empty(), words == "ok: ", "{words}");
+    }
+}
+
+#[test]
+fn a_loop_does_not_start_while_hooks_are_switched_off() {
+    let model = Model::playing([]);
+    let mut project = Sandbox::project();
+    project.use_model(&model);
+    project.write(LOCAL_SETTINGS, r#"{"disableAllHooks": true}"#);
+    assert_has(&project.scaffold(&["run", "--once"]).fails(1), "remove `disableAllHooks`");
+}
+
+#[test]
+fn git_identity_client_config_and_cues_are_each_named_with_their_mend() {
+    let mut project = Sandbox::project();
+    project.write(project.home().join(".gitconfig"), "[user]\nuseConfigOnly = true\n");
+    project.write(".scaffold/config.toml", "[loop]\nshedule = '* * * * *'\n");
+    project.write(".scaffold/cues/typo.md", "---\non: [tick]\nwhen: qeue.open\n---\nHello.\n");
+    project.set("SCAFFOLD_CLAUDE", project.program("old", "echo '1.0.3 (Claude Code)'"));
+    project.git(&["checkout", "-q", "--detach"]);
+    for (check, words) in [
+        ("git", "warning: HEAD is detached"),
+        ("identity", "git config --global user.name"),
+        ("client", "problem: Claude Code 1.0.3"),
+        ("config", "did you mean `loop.schedule`?"),
+        ("cues", "problem: .scaffold/cues/typo.md:3"),
+        ("hooks", "ok: "),
+    ] {
+        assert_has(&found(&project, check, &[]), words);
+    }
+    fs::remove_dir_all(project.path(".git")).unwrap();
+    assert_has(&found(&project, "git", &[]), "problem: no git repository");
+    project.set("PATH", "/nowhere");
+    assert_has(&found(&project, "git", &[]), "install git");
+}
+
+#[test]
+fn a_parents_instructions_are_found_and_kept_out() {
+    let project = Sandbox::project();
+    project.write("../CLAUDE.md", "Speak like a pirate.");
+    is_found_and_fixed(&project, "parents", "my work/CLAUDE.md");
+    assert_has(&project.read(LOCAL_SETTINGS), "my work/CLAUDE.md");
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn a_live_loop_is_left_alone_and_a_dead_one_is_cleared_up() {
+    let model = Model::playing([]);
+    let mut project = Sandbox::project();
+    project.use_model(&model);
+    let mut owner = project.spawn(&["run"]);
+    owner.wait_for("skipped");
+    assert_has(&found(&project, "loop", &["--fix"]), "ok: held by `scaffold run`");
+    signal(owner.child.id(), "SIGKILL");
+    owner.exit_code();
+    project.set("SCAFFOLD_CLAUDE", "/nowhere");
+    is_found_and_fixed(&project, "loop", "died");
+
+    let tasks =
+        json!({"tasks": [{"id": "1", "prompt": crate::support::TICK}, {"id": "2", "prompt": "Water the plants"}]});
+    project.write(".claude/scheduled_tasks.json", tasks.to_string());
+    is_found_and_fixed(&project, "loop", "left its task");
+    assert_has(&project.read(".claude/scheduled_tasks.json"), "Water the plants");
+}
+
+#[test]
+fn an_unpublished_log_is_committed_once_git_allows() {
+    let project = Sandbox::project();
+    project.write(".git/index.lock", "");
+    end_a_turn(&project);
+    assert_has(&found(&project, "log", &["--fix"]), "index.lock exists");
+    fs::remove_file(project.path(".git/index.lock")).unwrap();
+
+    project.script(".git/hooks/pre-commit", "echo 'not today' >&2; exit 1");
+    let refused = found(&project, "log", &["--fix"]);
+    assert_has(&refused, "not today");
+    assert_lacks(&refused, "fixed: ");
+    fs::remove_file(project.path(".git/hooks/pre-commit")).unwrap();
+    is_found_and_fixed(&project, "log", "not today");
+    assert_has(&project.git(&["ls-files", "sessions"]), ".jsonl");
+}
+
+#[test]
+fn a_failed_push_is_tried_again() {
+    let project = Sandbox::project();
+    project.configure("git.push", "true");
+    assert_has(&found(&project, "push", &[]), "has no remote");
+    let remote = project.at("../remote.git");
+    project.git(&["remote", "add", "origin", "../remote.git"]);
+    end_a_turn(&project);
+    remote.git(&["init", "-q", "--bare"]);
+    is_found_and_fixed(&project, "push", "cannot push main to origin");
+    assert_eq!(remote.git(&["rev-parse", "main"]), project.git(&["rev-parse", "HEAD"]));
+}
+
+#[test]
+fn a_hooks_old_fault_is_shown_until_it_is_forgotten() {
+    let project = Sandbox::project();
+    Run::of(&mut project.command(BINARY, &["hook", "Stop"]), b"not JSON").ok();
+    assert_has(&found(&project, "hooks", &[]), "warning: each hook runs now, but earlier the Stop hook failed");
+    assert_has(&found(&project, "hooks", &["--fix"]), "fixed: ");
+    assert_lacks(&found(&project, "hooks", &[]), "earlier");
+}
