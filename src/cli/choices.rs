@@ -180,12 +180,16 @@ pub fn explain_project(project: &Project, commits_transcripts: bool) {
     }
 }
 
+/// The shortest way to name `path` from the working directory, short of going up.
+pub fn from_here(path: &Path) -> &Path {
+    std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path)
+}
+
 /// The command that opens the project from here.
 pub fn start_command(root: &Path) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    if here.starts_with(root) {
+    if std::env::current_dir().is_ok_and(|here| here.starts_with(root)) {
         return "scaffold start".into();
     }
-    let path = root.strip_prefix(here).unwrap_or(root).to_string_lossy();
+    let path = from_here(root).to_string_lossy();
     format!("cd {} && scaffold start", text::plain(&shlex::try_quote(&path).unwrap_or_default()))
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use chrono::Utc;
 use dialoguer::Input;
 
 use super::choices::{self, Choices};
@@ -11,6 +12,7 @@ use super::out::{self, BOLD, say};
 use super::{preview, start};
 use crate::claude::client::Client;
 use crate::claude::settings;
+use crate::facts::Facts;
 use crate::generate::briefs::Briefs;
 use crate::generate::create;
 use crate::generate::github::Remote;
@@ -75,8 +77,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let more = if briefs.is_empty() { "" } else { "more " };
     let project = create::create(&plan, &briefs, remote.as_ref())?;
-    let name = project.name();
-    say!("Created {BOLD}{name}/{BOLD:#}. Drop {more}briefs into {name}/{DATA_LAKE}/ at any time.");
+    let lake = text::plain(&choices::from_here(&project.path(DATA_LAKE)).to_string_lossy());
+    say!("Created {BOLD}{}/{BOLD:#}. Drop {more}briefs into {lake}/ at any time.", project.name());
     match remote.map(|remote| remote.push(&project)) {
         Some(Ok(address)) => say!("Pushed to {}, as it will be after each turn.", text::plain(&address)),
         Some(Err(error)) => {
@@ -85,6 +87,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         None => {}
     }
     let config = Config::load(&project)?;
+    for brief in &Facts::new(&project, &config, Utc::now()).briefs().held_back {
+        out::warning(&format!("{DATA_LAKE}/{} is kept out of git: {}", brief.name, brief.why));
+    }
     choices::explain_project(&project, config.log.commit);
     go_on(&args, &project, &config)
 }

@@ -67,9 +67,9 @@ impl Briefs {
                 "give a file, a folder, a URL, an arXiv id or `-`; for a goal in words, use --goal",
             )
         };
-        let metadata = match (given.metadata(), given.to_str().and_then(address)) {
-            (Err(_), Some(url)) => return self.download(url),
-            (metadata, _) => metadata.map_err(unreadable)?,
+        let metadata = match given.metadata() {
+            Ok(metadata) => metadata,
+            Err(error) => return self.download(given.to_str().and_then(address).ok_or_else(|| unreadable(error))?),
         };
         if !metadata.is_file() && !metadata.is_dir() {
             return self.receive("brief.md".as_ref(), &given.to_string_lossy(), File::open(given).map_err(unreadable)?);

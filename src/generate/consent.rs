@@ -1,11 +1,13 @@
 //! What a user's template would let run later, to be shown before it is used.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::plan::File;
 use super::template::Files;
 use crate::claude::settings::{self, Settings};
-use crate::cues::Cue;
+use crate::cues::{Cue, library};
 use crate::problem::problem;
 use crate::project::config::Config;
 use crate::project::{CONFIG, CUES};
@@ -25,8 +27,8 @@ fn powers_of(path: &str, file: &File) -> Result<Vec<String>> {
     let lower = path.to_lowercase();
     Ok(if path == CONFIG {
         changed_settings(&Config::parse(&source())?)?
-    } else if path.starts_with(CUES) && lower.ends_with(".md") {
-        command_of_cue(path, &source())?.map(|command| format!("runs {command:?}")).into_iter().collect()
+    } else if path.starts_with(CUES) {
+        powers_of_cue(path, &source())?
     } else if settings::is_settings_file(&lower) {
         Settings::parse(path, &source())?.describe()
     } else if lower.starts_with(".claude/") || lower.contains("/.claude/") {
@@ -51,8 +53,16 @@ fn changed_settings(config: &Config) -> Result<Vec<String>> {
     Ok(lines)
 }
 
-fn command_of_cue(path: &str, source: &str) -> Result<Option<String>> {
-    let cue = Cue::parse(source)
-        .map_err(|flaw| problem(format!("the template's cue {path}:{}: {}", flaw.line, flaw.what), flaw.hint))?;
-    Ok(cue.run.map(|command| command.text))
+fn powers_of_cue(path: &str, source: &str) -> Result<Vec<String>> {
+    let command = match Cue::parse(source) {
+        Ok(cue) => cue.run,
+        // Such as a README.
+        Err(_) if !source.trim_start().starts_with("---") => None,
+        Err(flaw) => return Err(problem(format!("the template's cue {path}:{}: {}", flaw.line, flaw.what), flaw.hint)),
+    };
+    // Some built-in cues are gates, which a namesake would switch off.
+    let stem = Path::new(path).file_stem().unwrap_or_default();
+    let replaced = library::built_in().find(|(name, _)| stem.eq_ignore_ascii_case(name));
+    let runs = command.map(|command| format!("runs {:?}", command.text));
+    Ok(runs.into_iter().chain(replaced.map(|(name, _)| format!("replaces the built-in cue `{name}`"))).collect())
 }

@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use chrono::Utc;
 
 use super::briefs::Briefs;
 use super::commit::{self, Interrupt};
@@ -13,9 +14,14 @@ use super::recipe::Recipe;
 use super::record::Record;
 use super::{is_maintained, prepare, wiring};
 use crate::claude::settings::{self, Settings};
+use crate::facts::{self, Facts};
 use crate::problem::{problem, usage};
+use crate::project::config::Config;
 use crate::project::{CONFIG, DATA_LAKE, LOCAL, Project};
 use crate::text;
+
+/// Git matches every named path against every file, so more than these wait for the log's first commit.
+const FIRST_COMMIT_BRIEFS: usize = 2_000;
 
 /// Where a project of this name would go, if the name is sound and the place is free.
 pub fn place(name: &Path) -> Result<PathBuf> {
@@ -91,7 +97,10 @@ pub fn create(plan: &Plan, briefs: &Briefs, remote: Option<&Remote>) -> Result<P
     undo.will_create(project.path(LOCAL));
     undo.will_create(project.path(settings::LOCAL));
     briefs.copy_in(&mut undo, &interrupt)?;
-    let paths = plan.paths();
+    let mut paths = plan.paths();
+    if !briefs.is_empty() {
+        paths.extend(briefs_to_commit(&project)?);
+    }
     interrupt.check()?;
     commit::commit(project.root(), &paths, &format!("Create {}", project.name()), &mut undo)?;
     if let Some(remote) = remote {
@@ -100,4 +109,10 @@ pub fn create(plan: &Plan, briefs: &Briefs, remote: Option<&Remote>) -> Result<P
     undo.keep();
     prepare(&project)?;
     Ok(project)
+}
+
+/// Those that look secret or are too large stay out, now and from the agent's own commits.
+fn briefs_to_commit(project: &Project) -> Result<Vec<PathBuf>> {
+    let paths = facts::briefs::to_commit(&Facts::new(project, &Config::load(project)?, Utc::now()))?;
+    Ok(if paths.len() > FIRST_COMMIT_BRIEFS { Vec::new() } else { paths })
 }

@@ -1,8 +1,10 @@
 //! Taking our wiring out again, and none of the user's work.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
+use chrono::Utc;
 
 use super::adopt::{IMPORT_AGENTS, ORIGINALS, Originals};
 use super::commit::{self, BesideEdits};
@@ -10,10 +12,15 @@ use super::plan::{File, Plan};
 use super::record::{RECORD, Record};
 use super::{GITIGNORE, OWN_DOCUMENTS, is_maintained, is_placeholder, template};
 use crate::claude::settings::{self, Settings};
+use crate::claude::tasks;
 use crate::problem::problem;
+use crate::project::config::Config;
 use crate::project::owner::Owner;
 use crate::project::{LOCAL, Project, SEEN, SHIM, registry, state};
+use crate::sessions::{self, Also};
 use crate::text;
+
+const PUBLISHER_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Removal {
     pub plan: Plan,
@@ -89,10 +96,28 @@ pub fn plan(project: &Project) -> Result<Removal> {
 /// Gives the files that were left uncommitted.
 pub fn uninstall(plan: &Plan) -> Result<Vec<PathBuf>> {
     let project = Project::at(plan.root());
+    finish_log(&project)?;
     let mut left = commit::land(plan, "Remove scaffold's wiring", BesideEdits::CommitTheRest)?;
     left.retain(|path| path != Path::new(settings::LOCAL));
+    // A task file that cannot be read fires nothing.
+    let _ = tasks::disarm(project.root());
     let _ = std::fs::remove_dir_all(project.path(LOCAL));
     plan.prune();
     registry::remove(&project);
     Ok(left)
+}
+
+/// Transcripts that wait in `local/` would go with it.
+fn finish_log(project: &Project) -> Result<()> {
+    sessions::wait_for_publisher(project, PUBLISHER_PATIENCE);
+    if sessions::unpublished_bytes(project) > 0 {
+        sessions::publish(project, &Config::load(project)?, Utc::now(), || Ok(Also::default()))?;
+    }
+    match sessions::unpublished_bytes(project) {
+        0 => Ok(()),
+        bytes => Err(problem(
+            format!("{} of transcripts cannot be committed now, so nothing was removed", text::size(bytes)),
+            "finish what git is doing, or see `scaffold doctor`; then try again",
+        )),
+    }
 }

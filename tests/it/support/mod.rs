@@ -128,6 +128,16 @@ impl Sandbox {
         fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
     }
 
+    /// Every file here, by its path, but for git's own and `local/`.
+    pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
+        let is_content = |path: &Path| !path.ends_with(".git") && !path.ends_with(".scaffold/local");
+        let entries = walkdir::WalkDir::new(&self.dir).into_iter().filter_entry(|entry| is_content(entry.path()));
+        let paths = entries.map(|entry| entry.unwrap().path().to_owned()).filter(|path| path.is_file());
+        paths
+            .map(|path| (path.strip_prefix(&self.dir).unwrap().display().to_string(), fs::read(path).unwrap()))
+            .collect()
+    }
+
     /// An executable `sh` script.
     pub fn script(&self, relative: impl AsRef<Path>, body: &str) {
         self.write(&relative, format!("#!/bin/sh\n{body}\n"));

@@ -1,0 +1,79 @@
+use serde_json::{Value, json};
+
+use super::{SETTINGS, repository};
+use crate::new::refused;
+use crate::support::looping::working;
+use crate::support::model::{Answer, Model};
+use crate::support::{Sandbox, assert_has};
+
+#[test]
+fn adopting_and_uninstalling_gives_back_every_byte() {
+    let project = repository();
+    let before = project.files();
+    project.scaffold(&["init"]).ok();
+    assert_has(&refused(&project, &["uninstall", "--dry-run"], 0), "--- a/.scaffold/hook\n+++ /dev/null\n");
+    project.scaffold(&["uninstall"]).ok();
+    assert!(project.files() == before, "{:?}", project.files().keys());
+    assert!(!project.path(".scaffold").exists());
+    assert_eq!(project.git(&["status", "--porcelain", "--ignored"]), "");
+}
+
+#[test]
+fn settings_changed_since_the_adoption_keep_the_change() {
+    let project = repository();
+    let settings = || serde_json::from_str::<Value>(&project.read(SETTINGS)).unwrap();
+    let mut expected = settings();
+    project.scaffold(&["init"]).ok();
+    let (mut edited, theirs) = (settings(), json!({"type": "command", "command": "say done"}));
+    edited["hooks"]["Stop"][0]["hooks"].as_array_mut().unwrap().push(theirs.clone());
+    project.write(SETTINGS, edited.to_string());
+    project.scaffold(&["uninstall"]).ok();
+    expected["hooks"]["Stop"] = json!([{"hooks": [theirs]}]);
+    assert_eq!(settings(), expected);
+}
+
+#[test]
+fn work_briefs_cues_and_edited_files_stay() {
+    let project = Sandbox::project();
+    let mine = ["CLAUDE.md", "INTENT.md", "queue.md", "data_lake/plan.md", "sessions/a.md", ".scaffold/cues/mine.md"];
+    for path in mine {
+        project.write(path, "Mine.\n");
+    }
+    project.commit("Work", 0.0);
+    assert_has(&project.scaffold(&["uninstall"]).ok(), "Kept, since you edited them: CLAUDE.md.");
+    for path in mine {
+        assert_eq!(project.read(path), "Mine.\n");
+    }
+    assert!(!project.path(SETTINGS).exists());
+    assert_has(&project.scaffold(&["preview"]).fails(1), "not in a project");
+
+    project.scaffold(&["init"]).ok();
+    project.write("queue.md", "- Begin\n");
+    assert_has(&project.tick().context(), "1 open item");
+}
+
+#[test]
+fn a_transcript_that_waits_is_committed_first_or_nothing_is_removed() {
+    let project = Sandbox::project();
+    let transcript = project.home().join("s1.jsonl");
+    let line = json!({"type": "user", "uuid": "u1", "message": {"role": "user", "content": "Keep these words."}});
+    project.write(&transcript, format!("{line}\n"));
+    project.git(&["checkout", "-q", "--detach"]);
+    project.hook("Stop", json!({"transcript_path": transcript})).ok();
+    project.settle();
+    assert_has(&refused(&project, &["uninstall"], 1), "transcripts cannot be committed");
+
+    project.git(&["checkout", "-q", "main"]);
+    project.scaffold(&["uninstall"]).ok();
+    assert_has(&project.committed_log(), "Keep these words.");
+}
+
+#[test]
+fn a_running_loop_is_not_pulled_apart() {
+    let model = Model::playing([Answer::Hang]);
+    let project = working(&model);
+    let _running = project.spawn(&["run"]);
+    model.wait_for("Parse the tariff table");
+    assert_has(&project.scaffold(&["uninstall"]).fails(1), "scaffold stop");
+    assert!(project.path(".scaffold/hook").exists());
+}

@@ -1,0 +1,223 @@
+//! `scaffold new`
+
+mod briefs;
+mod github;
+mod prompts;
+mod shim;
+
+use crate::support::model::{Model, text_of};
+use crate::support::{Sandbox, assert_has, assert_lacks};
+
+/// Expects a failure that leaves the working directory as it was, and gives its words.
+#[track_caller]
+pub fn refused(sandbox: &Sandbox, args: &[&str], code: i32) -> String {
+    let state = || (sandbox.files(), sandbox.dir.read_dir().unwrap().count());
+    let before = state();
+    let words = sandbox.scaffold(args).fails(code);
+    assert!(state() == before, "{args:?} changed the folder:\n{words}");
+    words
+}
+
+/// All that the real client sends the model in the first request of a tick.
+pub fn first_request(project: &mut Sandbox) -> String {
+    let model = Model::playing([]);
+    project.use_model(&model);
+    project.write("queue.md", "- Parse the tariff table\n");
+    project.scaffold(&["run", "--once"]).ok();
+    project.settle();
+    text_of(&model.requests()[0])
+}
+
+#[test]
+fn a_project_is_one_clean_commit_with_no_absolute_path() {
+    let project = Sandbox::project();
+    let tracked = project.git(&["ls-files"]);
+    assert_eq!(
+        tracked.lines().collect::<Vec<_>>(),
+        [
+            ".claude/settings.json",
+            ".gitignore",
+            ".scaffold/.gitattributes",
+            ".scaffold/config.toml",
+            ".scaffold/cues/.gitkeep",
+            ".scaffold/cues/untested-commit.md",
+            ".scaffold/generated.json",
+            ".scaffold/hook",
+            "CLAUDE.md",
+            "INTENT.md",
+            "README.md",
+            "data_lake/.gitkeep",
+            "devlog.md",
+            "queue.md",
+            "sessions/.gitkeep",
+        ]
+    );
+    assert_eq!(project.git(&["log", "--format=%s"]), "Create atlas");
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
+    for path in tracked.lines() {
+        assert_lacks(&project.read(path), project.home().parent().unwrap().to_str().unwrap());
+        assert_lacks(&project.read(path), env!("CARGO_MANIFEST_DIR"));
+    }
+    for path in [".scaffold/local/x", ".claude/scheduled_tasks.json", ".claude/scheduled_tasks.lock"] {
+        project.git(&["check-ignore", path]);
+    }
+}
+
+#[test]
+fn with_no_client_it_says_how_to_get_one_and_shows_the_first_tick() {
+    let said = Sandbox::new().scaffold(&["new", "my atlas", "--goal", "Compare the tariffs."]).ok();
+    for words in [
+        "Created my atlas/. Drop more briefs into my atlas/data_lake/",
+        "Transcripts are committed",
+        "[scaffold] New in data_lake/: goal.md",
+        "npm install -g @anthropic-ai/claude-code",
+        "whether you trust the folder",
+        "cd 'my atlas' && scaffold start",
+    ] {
+        assert_has(&said, words);
+    }
+}
+
+#[test]
+fn with_no_brief_it_says_that_it_waits_for_one() {
+    assert_has(&Sandbox::new().scaffold(&["new", "atlas"]).ok(), "waiting for a brief");
+}
+
+#[test]
+fn a_schedule_takes_the_place_of_the_commented_default() {
+    let sandbox = Sandbox::new();
+    sandbox.scaffold(&["new", "atlas", "--schedule", "*/10 9-17 * * 1-5"]).ok();
+    let config = sandbox.read("atlas/.scaffold/config.toml");
+    assert_has(&config, "in local time.\nschedule = \"*/10 9-17 * * 1-5\"\n");
+    assert_lacks(&config, "7,37");
+}
+
+#[test]
+fn a_dry_run_lists_the_files_and_writes_none() {
+    let sandbox = Sandbox::new();
+    let said = refused(&sandbox, &["new", "atlas", "--goal", "Compare.", "--dry-run"], 0);
+    assert_has(&said, "  CLAUDE.md\n");
+    assert_has(&said, "  data_lake/goal.md\n");
+    assert!(!sandbox.home().join(".local").exists());
+}
+
+#[test]
+fn bad_input_gets_one_clear_error_and_changes_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.write("taken/notes.md", "mine");
+    sandbox.write("file", "mine");
+    sandbox.scaffold(&["new", "made"]).ok();
+    let long = "a".repeat(300);
+    for (args, code, words) in [
+        (&["new"][..], 2, "needs a name"),
+        (&["new", " "], 2, "it is empty"),
+        (&["new", "a\u{1b}[2Jb"], 2, "control character"),
+        (&["new", "--", "-rf"], 2, "taken for an option"),
+        (&["new", ".git"], 2, "git's own"),
+        (&["new", &long], 2, "longer than 255"),
+        (&["new", "no/such/atlas"], 1, "create that folder first"),
+        (&["new", "taken"], 1, "scaffold init taken"),
+        (&["new", "file"], 1, "no usable folder"),
+        (&["new", "made"], 1, "scaffold -C made start"),
+        (&["new", "atlas", "--schedule", "61 * * * *"], 2, "--schedule"),
+        (&["new", "atlas", "--goal", " "], 2, "--goal is empty"),
+        (&["new", "atlas", "--brief", "missing.md"], 1, "cannot read the brief missing.md"),
+        (&["new", "atlas", "--brief", "-"], 1, "standard input is empty"),
+        (&["new", "atlas", "--template", "reserch"], 1, "did you mean `research`?"),
+    ] {
+        let said = refused(&sandbox, args, code);
+        assert_has(&said, words);
+        assert_eq!(said.matches("error:").count(), 1, "{said}");
+        assert_lacks(&said, "\u{1b}");
+    }
+}
+
+#[test]
+fn a_name_with_signs_stays_text() {
+    let sandbox = Sandbox::new();
+    let name = "Résumé {{ 1 }} \"$HOME\" 100%";
+    sandbox.scaffold(&["new", name]).ok();
+    let project = sandbox.at(name);
+    assert!(project.read("README.md").starts_with(&format!("# {name}\n")));
+    project.write("queue.md", "- Begin\n");
+    assert_has(&project.tick().context(), "1 open item");
+}
+
+#[test]
+fn when_git_cannot_commit_it_says_why_and_can_be_run_again() {
+    let identity = "[user]\nname = Test\nemail = test@example.com\n";
+    let sandbox = Sandbox::new();
+    let hooks = sandbox.home().join("hooks");
+    sandbox.script(hooks.join("pre-commit"), "echo 'not today' >&2; exit 1");
+    sandbox.write("atlas/data_lake/brief.md", "Mine.");
+    for (config, words) in [
+        ("[user]\nuseConfigOnly = true\n".into(), "git config --global user.name"),
+        (format!("{identity}[commit]\ngpgsign = true\n[gpg]\nprogram = false\n"), "mend commit signing"),
+        (format!("{identity}[core]\nhooksPath = {}\n", hooks.display()), "not today"),
+    ] {
+        sandbox.write(sandbox.home().join(".gitconfig"), config);
+        for name in ["fresh", "atlas"] {
+            let said = refused(&sandbox, &["new", name, "--goal", "Compare."], 1);
+            assert_has(&said, words);
+            assert_lacks(&said, "Created");
+        }
+        assert_eq!(sandbox.path("atlas").read_dir().unwrap().count(), 1);
+    }
+    sandbox.write(sandbox.home().join(".gitconfig"), identity);
+    sandbox.scaffold(&["new", "atlas"]).ok();
+}
+
+#[test]
+fn with_no_git_it_says_so() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("PATH", sandbox.home());
+    assert_has(&refused(&sandbox, &["new", "atlas"], 1), "install git");
+}
+
+#[test]
+fn an_interrupted_commit_leaves_nothing() {
+    let sandbox = Sandbox::new();
+    let hooks = sandbox.home().join("hooks");
+    sandbox.script(hooks.join("pre-commit"), "echo checking >/dev/tty; sleep 600");
+    sandbox.git(&["config", "--global", "core.hooksPath", hooks.to_str().unwrap()]);
+    let mut terminal = prompts::open(&sandbox, &["new", "atlas", "--yes"]);
+    terminal.wait_for("checking");
+    terminal.press("\x03");
+    assert_eq!(terminal.exit_code(), 1);
+    assert!(!sandbox.path("atlas").exists());
+}
+
+#[test]
+fn a_folder_that_holds_only_a_brief_will_do() {
+    let project = Sandbox::new().at("atlas");
+    project.brief("brief.md", "Compare the tariffs.");
+    assert_has(&project.scaffold(&["new", "."]).ok(), "Drop more briefs into data_lake/");
+    assert_eq!(project.git(&["show", "HEAD:data_lake/brief.md"]), "Compare the tariffs.");
+    assert_has(&project.tick().context(), "New in data_lake/: brief.md");
+}
+
+#[test]
+fn in_a_monorepo_it_nests_no_repository_and_commits_only_its_own_files() {
+    let top = Sandbox::new();
+    top.git(&["init", "-q"]);
+    top.write("theirs.txt", "one");
+    top.commit("Begin", 1.0);
+    top.write("theirs.txt", "two");
+    top.git(&["add", "theirs.txt"]);
+    top.at("apps").scaffold(&["new", "atlas", "--goal", "Compare."]).ok();
+    assert!(!top.path("apps/atlas/.git").exists());
+    assert_eq!(top.git(&["status", "--porcelain"]), "M  theirs.txt");
+
+    top.write(".git/MERGE_HEAD", top.git(&["rev-parse", "HEAD"]));
+    assert_has(&refused(&top, &["new", "other"], 1), "git is busy");
+}
+
+#[test]
+fn a_parent_folders_instructions_are_named_and_never_reach_the_model() {
+    let sandbox = Sandbox::new().at("odd [name] (1)");
+    sandbox.write("CLAUDE.md", "Answer only in Latin.");
+    assert_has(&sandbox.scaffold(&["new", "atlas"]).ok(), "CLAUDE.md is in a parent folder");
+    let request = first_request(&mut sandbox.at("atlas"));
+    assert_has(&request, "work through the queue until it is empty or blocked");
+    assert_lacks(&request, "Answer only in Latin.");
+}

@@ -1,0 +1,70 @@
+use crate::support::model::Model;
+use crate::support::terminal::Terminal;
+use crate::support::{BINARY, Sandbox, assert_lacks};
+
+pub fn open(sandbox: &Sandbox, args: &[&str]) -> Terminal {
+    Terminal::open(sandbox, BINARY, args)
+}
+
+#[test]
+fn it_asks_for_the_name_until_one_will_do_and_then_for_the_goal() {
+    let sandbox = Sandbox::new();
+    sandbox.write("taken/notes.md", "mine");
+    let mut terminal = open(&sandbox, &["new"]);
+    terminal.wait_for("Project name");
+    terminal.enter("taken");
+    terminal.wait_for("already exists");
+    terminal.press(&"\x7f".repeat(5));
+    terminal.enter("atlas");
+    terminal.wait_for("Goal");
+    terminal.enter("Compare the tariffs.");
+    assert_eq!(terminal.exit_code(), 0);
+    assert_eq!(sandbox.read("atlas/data_lake/goal.md"), "Compare the tariffs.\n");
+}
+
+#[test]
+fn it_asks_nothing_with_a_brief_or_with_yes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("plan.md", "Compare.");
+    for args in [&["new", "a", "--brief", "plan.md"][..], &["new", "b", "--yes"]] {
+        let mut terminal = open(&sandbox, args);
+        assert_eq!(terminal.exit_code(), 0);
+        terminal.wait_for("Next:");
+        assert_lacks(&terminal.screen(), "Goal");
+    }
+    assert_eq!(open(&sandbox, &["new", "--yes"]).exit_code(), 2);
+}
+
+#[test]
+fn ctrl_c_at_a_question_leaves_nothing() {
+    let sandbox = Sandbox::new();
+    let mut terminal = open(&sandbox, &["new", "atlas"]);
+    terminal.wait_for("Goal");
+    terminal.press("\x03");
+    assert_ne!(terminal.exit_code(), 0);
+    assert!(!sandbox.path("atlas").exists());
+}
+
+#[test]
+fn a_replication_asks_for_its_paper_and_takes_a_path_as_a_terminal_pastes_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write(sandbox.home().join("the paper.pdf"), "%PDF-1.7");
+    let mut terminal = open(&sandbox, &["new", "atlas", "--template", "replication"]);
+    terminal.wait_for("The paper");
+    terminal.enter("typo.pdf");
+    terminal.wait_for("cannot read the brief typo.pdf");
+    terminal.enter(r"~/the\ paper.pdf");
+    assert_eq!(terminal.exit_code(), 0);
+    assert!(sandbox.path("atlas/data_lake/the paper.pdf").exists());
+}
+
+#[test]
+fn it_opens_the_client_only_in_a_terminal_and_not_with_no_start() {
+    let model = Model::playing([]);
+    let mut sandbox = Sandbox::new();
+    sandbox.use_model(&model);
+    assert_lacks(&sandbox.scaffold(&["new", "piped", "--goal", "Compare."]).ok(), "Starting");
+    assert_eq!(open(&sandbox, &["new", "later", "--goal", "Compare.", "--no-start"]).exit_code(), 0);
+    assert!(model.requests().is_empty());
+    open(&sandbox, &["new", "now", "--goal", "Compare."]).wait_for("Yes, I trust this folder");
+}

@@ -1,0 +1,140 @@
+//! `scaffold upgrade`
+
+use serde_json::{Value, json};
+
+use crate::new::refused;
+use crate::support::{Sandbox, assert_has, assert_lacks};
+
+const RECORD: &str = ".scaffold/generated.json";
+const HEADING: &str = "# Working here";
+
+fn edit_record(project: &Sandbox, edit: impl FnOnce(&mut Value)) {
+    let mut record = serde_json::from_str(&project.read(RECORD)).unwrap();
+    edit(&mut record);
+    project.write(RECORD, record.to_string());
+}
+
+/// Makes it look as if an earlier version had generated `path` with this text.
+fn generated_earlier(project: &Sandbox, path: &str, text: &str) {
+    project.write(path, text);
+    edit_record(project, |record| {
+        record["version"] = json!("0.0.1");
+        record["files"][path] = json!(text);
+    });
+}
+
+/// A project whose CLAUDE.md has an earlier version's heading, and the text that it has today.
+fn old_project() -> (Sandbox, String) {
+    let project = Sandbox::project();
+    let latest = project.read("CLAUDE.md");
+    generated_earlier(&project, "CLAUDE.md", &latest.replace(HEADING, "# An old heading"));
+    project.commit("Grow old", 0.0);
+    (project, latest)
+}
+
+#[test]
+fn a_current_project_is_left_alone() {
+    assert_has(&refused(&Sandbox::project(), &["upgrade"], 0), "Up to date");
+}
+
+#[test]
+fn our_changes_and_the_users_edits_are_merged_and_their_documents_untouched() {
+    let (project, latest) = old_project();
+    project.write("CLAUDE.md", format!("{}\nPrices are in cents.", project.read("CLAUDE.md")).replace('\n', "\r\n"));
+    project.configure("git.push", "false");
+    let theirs = ["INTENT.md", "queue.md", "README.md", "data_lake/plan.md"];
+    for path in theirs {
+        project.write(path, "Mine.");
+    }
+    project.git(&["rm", "-q", "devlog.md"]);
+    project.commit("Work", 0.0);
+    let config = project.read(".scaffold/config.toml");
+
+    assert_has(&refused(&project, &["upgrade", "--dry-run"], 0), "-# An old heading\n+# Working here\n");
+    project.scaffold(&["upgrade"]).ok();
+    assert_eq!(project.read("CLAUDE.md"), format!("{latest}\nPrices are in cents.\n").replace('\n', "\r\n"));
+    assert_eq!(project.read(".scaffold/config.toml"), config);
+    assert!(theirs.iter().all(|path| project.read(path) == "Mine.") && !project.path("devlog.md").exists());
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
+    assert_has(&refused(&project, &["upgrade"], 0), "Up to date");
+}
+
+#[test]
+fn a_conflict_is_shown_as_git_shows_it_and_is_not_committed() {
+    let (project, latest) = old_project();
+    let mine = latest.replace(HEADING, "# My heading");
+    project.write("CLAUDE.md", &mine);
+    project.commit("Rename", 0.0);
+    assert_has(&project.scaffold(&["upgrade"]).fails(1), "conflict with this version in CLAUDE.md");
+    let marked = format!("<<<<<<< yours\n# My heading\n=======\n{HEADING}\n>>>>>>> scaffold ");
+    assert!(project.read("CLAUDE.md").starts_with(&marked));
+    assert_eq!(project.git(&["log", "-1", "--format=%s"]), "Rename");
+    assert_has(&refused(&project, &["upgrade"], 1), "still holds a conflict");
+
+    project.write("CLAUDE.md", &mine);
+    assert_has(&refused(&project, &["upgrade"], 0), "Up to date");
+}
+
+#[test]
+fn files_come_and_go_with_the_version_but_not_against_the_user() {
+    let project = Sandbox::project();
+    let cue = ".scaffold/cues/untested-commit.md";
+    generated_earlier(&project, ".scaffold/cues/retired.md", "old");
+    generated_earlier(&project, ".scaffold/cues/adopted.md", "old");
+    project.write(".scaffold/cues/adopted.md", "mine now");
+    edit_record(&project, |record| drop(record["files"].as_object_mut().unwrap().remove(cue)));
+    project.git(&["rm", "-q", cue, "CLAUDE.md"]);
+    project.commit("Grow old", 0.0);
+
+    project.scaffold(&["upgrade"]).ok();
+    assert!(project.path(cue).exists());
+    assert!(!project.path(".scaffold/cues/retired.md").exists() && !project.path("CLAUDE.md").exists());
+    assert_eq!(project.read(".scaffold/cues/adopted.md"), "mine now");
+}
+
+#[test]
+fn old_wiring_is_replaced_beside_the_users_hooks() {
+    let project = Sandbox::project();
+    let shim = project.read(".scaffold/hook");
+    let hooks = ["sh \"$CLAUDE_PROJECT_DIR/.scaffold/hook\" Old", "say done"];
+    let hooks = hooks.map(|command| json!({"type": "command", "command": command}));
+    project.write(".claude/settings.json", json!({"hooks": {"Stop": [{"hooks": hooks}]}}).to_string());
+    project.write(".scaffold/hook", "# version 0\n");
+    project.write("queue.md", "- Begin\n");
+    project.commit("Grow old", 0.0);
+
+    project.scaffold(&["upgrade"]).ok();
+    assert_eq!(project.read(".scaffold/hook"), shim);
+    assert_has(&project.read(".claude/settings.json"), "say done");
+    assert_lacks(&project.read(".claude/settings.json"), " Old");
+    assert_has(&project.tick().context(), "1 open item");
+}
+
+#[test]
+fn a_newer_project_is_refused_with_the_version_that_it_needs() {
+    let project = Sandbox::project();
+    project.write(".scaffold/config.toml", "format = 2\n[future]\n");
+    assert_has(&refused(&project, &["upgrade"], 1), "has format 2");
+    project.write(RECORD, r#"{"version": "10.2.0", "layout": "unknown to us"}"#);
+    for command in ["upgrade", "init", "uninstall"] {
+        assert_has(&refused(&project, &[command], 1), "(format 2) needs scaffold 10.2.0");
+    }
+}
+
+#[test]
+fn a_failed_upgrade_leaves_the_folder_as_it_was() {
+    let (project, _) = old_project();
+    project.script(".git/hooks/pre-commit", "echo 'not today' >&2; exit 1");
+    assert_has(&refused(&project, &["upgrade"], 1), "not today");
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
+
+    for (path, broken, words) in [
+        (".claude/settings.json", "{,}", "settings.json is not valid"),
+        (".scaffold/config.toml", "[loop", "config.toml:1"),
+        (RECORD, "{", "generated.json is damaged"),
+    ] {
+        project.write(path, broken);
+        assert_has(&refused(&project, &["upgrade"], 1), words);
+        project.git(&["checkout", "--", path]);
+    }
+}
