@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use dialoguer::{Confirm, Input, Select};
+use dialoguer::Input;
 use serde_json::Value;
 
 use super::out::{self, say};
@@ -12,7 +12,7 @@ use crate::generate::consent;
 use crate::generate::plan::Plan;
 use crate::generate::recipe::Recipe;
 use crate::generate::template::{self, Answers, Question, Template};
-use crate::problem::{problem, usage};
+use crate::problem::{describe, problem, usage};
 use crate::project::Project;
 use crate::schedule::Schedule;
 use crate::text;
@@ -81,6 +81,7 @@ impl Choices {
             let answer = match &question.default {
                 _ if answers.contains_key(name) => continue,
                 _ if self.may_ask() => ask(question)?,
+                Some(Value::String(default)) => question.accept(default)?,
                 Some(default) => default.clone(),
                 None => {
                     return Err(usage(
@@ -110,7 +111,7 @@ impl Choices {
                 "the template needs your consent, so nothing was changed",
                 "if you accept the above, pass --trust-template",
             ))
-        } else if confirm("Accept them?", false)? {
+        } else if confirm("Accept them?")? {
             Ok(())
         } else {
             bail!("the template was declined, so nothing was changed")
@@ -118,28 +119,26 @@ impl Choices {
     }
 }
 
-pub fn confirm(prompt: &str, default: bool) -> Result<bool> {
-    Ok(Confirm::new().with_prompt(prompt).default(default).wait_for_newline(true).interact()?)
+/// Enter means no.
+pub fn confirm(prompt: &str) -> Result<bool> {
+    let question = Question { name: prompt.into(), prompt: None, default: Some(false.into()), choices: Vec::new() };
+    Ok(ask(&question)? == true)
 }
 
+/// Every answer is typed, because dialoguer's menus leave the cursor hidden after Ctrl-C.
 fn ask(question: &Question) -> Result<Value> {
-    let prompt = text::plain(question.prompt.as_ref().unwrap_or(&question.name));
-    let default = question.default.as_ref().and_then(Value::as_str);
-    if let Some(Value::Bool(default)) = question.default {
-        Ok(confirm(&prompt, default)?.into())
-    } else if question.choices.is_empty() {
-        let input = Input::<String>::new().with_prompt(prompt);
-        Ok(default
-            .into_iter()
-            .fold(input, |input, default| input.default(text::plain(default)))
-            .interact_text()?
-            .into())
-    } else {
-        let first = question.choices.iter().position(|choice| Some(choice.as_str()) == default).unwrap_or(0);
-        let shown = question.choices.iter().map(|choice| text::plain(choice));
-        let chosen = Select::new().with_prompt(prompt).items(shown).default(first).interact()?;
-        Ok(question.choices[chosen].as_str().into())
-    }
+    let (choices, default) = match &question.default {
+        Some(Value::Bool(default)) => ("yes, no".into(), Some(if *default { "yes" } else { "no" })),
+        default => (question.choices.join(", "), default.as_ref().and_then(Value::as_str)),
+    };
+    let prompt = question.prompt.as_ref().unwrap_or(&question.name);
+    let prompt = if choices.is_empty() { prompt.clone() } else { format!("{prompt} ({choices})") };
+    let check =
+        |answer: &String| question.accept(answer.trim()).map(drop).map_err(|error| text::plain(&describe(&error)));
+    let input = Input::new().with_prompt(text::plain(&prompt)).validate_with(check);
+    let answer =
+        default.into_iter().fold(input, |input, default| input.default(text::plain(default))).interact_text()?;
+    question.accept(answer.trim())
 }
 
 pub fn list_changes(plan: &Plan) {

@@ -18,7 +18,7 @@ use crate::generate::create;
 use crate::generate::github::Remote;
 use crate::generate::plan::Plan;
 use crate::generate::recipe::Recipe;
-use crate::problem::{describe, usage};
+use crate::problem::{self, usage};
 use crate::project::config::Config;
 use crate::project::{DATA_LAKE, Project};
 use crate::text;
@@ -104,7 +104,8 @@ fn go_on(args: &Args, project: &Project, config: &Config) -> Result<ExitCode> {
     preview::print(project)?;
     say!();
     if let Err(error) = client {
-        say!("{}", text::plain(&describe(&error)));
+        say!("{}.", text::plain(&error.to_string()));
+        problem::hint(&error).inspect(|hint| say!("{BOLD}hint:{BOLD:#} {hint}"));
     }
     if !settings::is_trusted(project.root()) {
         say!("Claude Code will ask whether you trust the folder. Choose yes: its default is to exit.");
@@ -165,7 +166,7 @@ fn typed_path(typed: &str) -> PathBuf {
 fn wants_public_transcripts(choices: &Choices) -> Result<bool> {
     say!("The repository will be public, briefs included. Committed transcripts would be public too:");
     say!("they show all that the agent reads and runs, and redaction cannot catch every secret.");
-    Ok(choices.may_ask() && choices::confirm("Include transcripts?", false)?)
+    Ok(choices.may_ask() && choices::confirm("Include transcripts?")?)
 }
 
 fn describe_plan(plan: &Plan, briefs: &Briefs, remote: Option<&Remote>) {

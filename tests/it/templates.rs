@@ -16,7 +16,7 @@ prompt = "Who is it for?"
 [[question]]
 name = "language"
 choices = ["Rust", "Go"]
-default = "Rust"
+default = "rust"
 
 [[question]]
 name = "strict"
@@ -149,10 +149,9 @@ fn its_questions_are_asked_in_a_terminal() {
     let mut terminal = Terminal::open(&sandbox, BINARY, &["new", "atlas", "--template", "house", "--goal", "Begin."]);
     terminal.wait_for("Who is it for?");
     terminal.enter("Acme");
-    terminal.wait_for("> Rust");
-    terminal.press("\x1b[B");
-    terminal.press("\r");
-    terminal.wait_for("strict");
+    terminal.wait_for("language (Rust, Go) [rust]");
+    terminal.enter("go");
+    terminal.wait_for("strict (yes, no) [no]");
     terminal.press("y\r");
     assert_eq!(terminal.exit_code(), 0);
     assert_eq!(sandbox.read("atlas/docs/about.md"), "atlas for Acme in Go!");

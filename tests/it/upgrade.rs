@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::new::refused;
-use crate::support::{Sandbox, assert_has, assert_lacks};
+use crate::support::model::{Model, say};
+use crate::support::{Run, Sandbox, assert_has, assert_lacks};
 
 const RECORD: &str = ".scaffold/generated.json";
 const HEADING: &str = "# Working here";
@@ -137,4 +138,46 @@ fn a_failed_upgrade_leaves_the_folder_as_it_was() {
         assert_has(&refused(&project, &["upgrade"], 1), words);
         project.git(&["checkout", "--", path]);
     }
+}
+
+/// `format-1.tar.gz` is a project as version 0.1.0 left it after a tick with the real client: its
+/// repository, its log and `local/`, where a message waits. Every later version must take it as it is.
+fn frozen_project() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/format-1.tar.gz");
+    Run::of(&mut sandbox.command("tar", &["--no-same-owner", "-xzf", archive]), b"").ok();
+    sandbox.at("atlas")
+}
+
+#[test]
+fn a_project_of_format_1_is_read_as_it_is() {
+    let project = frozen_project();
+    let preview = project.scaffold(&["preview"]).ok();
+    for words in ["INTENT.md last changed", " 1 commits ago", "Write the report", "Use euros.", "Mind the rounding."] {
+        assert_has(&preview, words);
+    }
+    assert_lacks(&preview, "New in data_lake/");
+    assert_has(&project.scaffold(&["status"]).ok(), "Which region?");
+}
+
+#[test]
+fn a_project_of_format_1_upgrades_and_goes_on_with_its_work_and_log_intact() {
+    let mut project = frozen_project();
+    let mut work = project.files();
+    work.retain(|path, _| !path.starts_with('.') && path != "CLAUDE.md");
+    assert!(work.keys().any(|path| path.ends_with(".jsonl")));
+    project.scaffold(&["upgrade"]).ok();
+    assert_has(&project.read("CLAUDE.md"), "Prices are in cents.");
+
+    let model = Model::playing([say("The report is written.")]);
+    project.use_model(&model);
+    project.scaffold(&["run", "--once"]).ok();
+    project.settle();
+    assert_has(&model.wait_for("Write the report"), "Use euros.");
+    assert_eq!(project.journal("tick_ran").len(), 2);
+    let (log, files) = (project.committed_log(), project.files());
+    assert_eq!(log.matches("The parser is done.").count(), 1);
+    assert_has(&log, "The report is written.");
+    assert!(work.iter().all(|(path, bytes)| files[path] == *bytes));
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
 }
