@@ -14,7 +14,6 @@ use super::{GITIGNORE, OWN_DOCUMENTS, is_maintained, is_placeholder, template};
 use crate::claude::settings::{self, Settings};
 use crate::claude::tasks;
 use crate::problem::problem;
-use crate::project::config::Config;
 use crate::project::owner::Owner;
 use crate::project::{LOCAL, Project, SEEN, SHIM, registry, state};
 use crate::sessions::{self, Also};
@@ -111,7 +110,7 @@ pub fn uninstall(plan: &Plan) -> Result<Vec<PathBuf>> {
 fn finish_log(project: &Project) -> Result<()> {
     sessions::wait_for_publisher(project, PUBLISHER_PATIENCE);
     if sessions::unpublished_bytes(project) > 0 {
-        sessions::publish(project, &Config::load(project)?, Utc::now(), || Ok(Also::default()))?;
+        sessions::publish(project, Utc::now(), || Ok(Also::default()))?;
     }
     match sessions::unpublished_bytes(project) {
         0 => Ok(()),
