@@ -81,7 +81,24 @@ pub struct ToolResult {
     pub text: String,
 }
 
+impl ToolCall {
+    pub fn starts_subagent(&self) -> bool {
+        matches!(&*self.tool, "Agent" | "Task")
+    }
+
+    /// The text that an edit takes out, and the text that it puts in.
+    pub fn edit(&self) -> Option<(&str, &str)> {
+        self.input["old_string"].as_str().zip(self.input["new_string"].as_str())
+    }
+}
+
 impl ToolResult {
+    /// Its text, less what the client adds for the model.
+    pub fn output(&self) -> &str {
+        let error = self.text.strip_prefix("<tool_use_error>").and_then(|rest| rest.strip_suffix("</tool_use_error>"));
+        error.unwrap_or(&self.text).trim_start_matches("(Bash completed with no output)")
+    }
+
     /// The subagent that the call started, as [`subagents`] names it.
     pub fn subagent(&self) -> Option<String> {
         let id = self.text.split_once("agentId: ")?.1.split(|c: char| !c.is_ascii_alphanumeric()).next()?;
@@ -177,7 +194,8 @@ impl Line {
 }
 
 fn from_user(content: Vec<Piece>) -> Entry {
-    const NOTICES: [&str; 4] = ["<task-notification>", "<local-command-", "<system-reminder>", "Stop hook feedback:"];
+    const NOTICES: [&str; 5] =
+        ["<task-notification>", "<local-command-", "<bash-std", "<system-reminder>", "Stop hook feedback:"];
     if content.iter().any(|block| block.r#type == "tool_result") {
         let result = |block: Piece| ToolResult {
             call: block.tool_use_id,
@@ -189,6 +207,9 @@ fn from_user(content: Vec<Piece>) -> Entry {
     let text = text_of(content);
     if NOTICES.iter().any(|start| text.starts_with(start)) {
         return Entry::Notice(text);
+    }
+    if let Some(command) = tagged(&text, "bash-input").filter(|_| text.starts_with("<bash-input>")) {
+        return Entry::Prompt(format!("! {command}"));
     }
     match tagged(&text, "command-name").filter(|_| text.starts_with("<command-")) {
         Some(name) => {
@@ -206,8 +227,10 @@ fn tagged<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
 /// What a person would want of an [`Entry::Notice`]: `None` if it only instructs the model.
 pub fn gist(notice: &str) -> Option<String> {
     let is_for_model = ["<local-command-caveat>", "<system-reminder>"].iter().any(|start| notice.starts_with(start));
-    let inner: Vec<_> =
-        ["summary", "result", "local-command-stdout"].iter().filter_map(|tag| tagged(notice, tag)).collect();
+    let inner: Vec<_> = ["summary", "result", "local-command-stdout", "bash-stdout", "bash-stderr"]
+        .iter()
+        .filter_map(|tag| tagged(notice, tag))
+        .collect();
     if inner.is_empty() { (!is_for_model).then(|| notice.into()) } else { Some(inner.join("\n")) }
 }
 

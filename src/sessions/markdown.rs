@@ -25,7 +25,7 @@ pub fn render(name: &PartName, jsonl: &[u8], next: Option<&PartName>, root: &Pat
         _ => &[],
     });
     let results = results.map(|result| (result.call.as_str(), result)).collect();
-    let mut page = Page { text: String::new(), results, root, name, day: None, at: None };
+    let mut page = Page { text: String::new(), results, root, name, day: None, at: None, shown: None, cost: None };
     page.title(&lines);
     for line in &lines {
         page.at = line.at.map(|at| at.with_timezone(&Local)).or(page.at);
@@ -46,6 +46,9 @@ struct Page<'a> {
     /// The last date that the page has named.
     day: Option<NaiveDate>,
     at: Option<DateTime<Local>>,
+    /// The last minute and the last cost that the page has named.
+    shown: Option<i64>,
+    cost: Option<f64>,
 }
 
 impl Page<'_> {
@@ -81,14 +84,17 @@ impl Page<'_> {
         self.block(&facts.join(" · "));
     }
 
-    /// The time and a space, with the date if that has changed.
+    /// The time and a space if the minute has changed, with the date if that has.
     fn time(&mut self) -> String {
-        let Some(at) = self.at else { return String::new() };
+        let minute = self.at.map(|at| at.timestamp() / 60);
+        let is_new = std::mem::replace(&mut self.shown, minute) != minute;
+        let Some(at) = self.at.filter(|_| is_new) else { return String::new() };
         let same_day = self.day.replace(at.date_naive()) == Some(at.date_naive());
         at.format(if same_day { "%H:%M " } else { "%a %-d %b, %H:%M " }).to_string()
     }
 
     fn heading(&mut self, what: &str) {
+        self.shown = None;
         let time = self.time();
         self.block(&format!("## {time}{what}"));
     }
@@ -128,7 +134,7 @@ impl Page<'_> {
                 for result in results {
                     if self.results.remove(result.call.as_str()).is_some() {
                         self.label("Result", if result.failed { "✗ **failed**" } else { "" });
-                        self.block(&fence("text", &excerpt(&result.text, OUTPUT_LINES)));
+                        self.block(&fence("text", &excerpt(result.output(), OUTPUT_LINES)));
                     }
                 }
             }
@@ -140,6 +146,7 @@ impl Page<'_> {
             Entry::Summary(summary) => {
                 self.block(&format!("<details><summary>Summary</summary>\n\n{}\n\n</details>", prose(summary)));
             }
+            Entry::Cost { total_usd } if self.cost.replace(*total_usd) == Some(*total_usd) => {}
             Entry::Cost { total_usd } => self.block(&format!("*Session cost so far: {total_usd:.2} USD.*")),
             Entry::Omitted(reason) => self.block(&format!("*A line was left out:* {}", code(reason))),
             Entry::CronFired | Entry::Other => {}
@@ -154,24 +161,30 @@ impl Page<'_> {
             Some(_) => "✓",
             None => "*no result*",
         };
-        let output = result.map_or(String::new(), |result| excerpt(&result.text, OUTPUT_LINES));
+        let output = result.map_or(String::new(), |result| excerpt(result.output(), OUTPUT_LINES));
         // `mcp__server__tool` keeps its underscores as text.
         let tool = text::one_line(&call.tool, 80).replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
         let tool = if tool.is_empty() { "Tool".into() } else { tool.replace('_', "\\_") };
         if let Some(command) = &step.command {
             self.label(&tool, verdict);
-            self.block(&fence("console", &format!("$ {}\n{output}", excerpt(command, COMMAND_LINES))));
+            let command = excerpt(command, COMMAND_LINES).replace('\n', "\n> ");
+            self.block(&fence("console", &format!("$ {command}\n{output}")));
             return;
         }
         let inside = step.file.as_ref().and_then(|file| file.strip_prefix(self.root).ok());
         let subject = inside.map_or(step.subject.clone(), |file| file.display().to_string());
         let subject = if subject.trim().is_empty() { String::new() } else { code(&subject) + " " };
-        let subagent = result.filter(|_| step.file.is_none()).and_then(ToolResult::subagent);
+        let subagent = result.filter(|_| call.starts_subagent()).and_then(ToolResult::subagent);
         let first_part = |agent| PartName { agent: Some(agent), number: 1, ..self.name.clone() }.file("md");
         let link = subagent.map_or(String::new(), |agent| format!(" · [its log]({})", first_part(agent)));
-        self.label(&tool, &format!("{subject}{verdict}{link}"));
+        self.label(if link.is_empty() { &tool } else { "Subagent" }, &format!("{subject}{verdict}{link}"));
         if failed {
             self.block(&fence("text", &output));
+        } else if let Some((old, new)) = call.edit() {
+            let marked = |sign: char, side: &str| -> String {
+                excerpt(side, OUTPUT_LINES / 2).lines().map(|line| format!("{sign} {line}\n")).collect()
+            };
+            self.block(&fence("diff", &(marked('-', old) + &marked('+', new))));
         }
     }
 }

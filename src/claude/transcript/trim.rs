@@ -24,16 +24,19 @@ const BOOKKEEPING_LINES: [&str; 10] = [
     "queue-operation",
     "tools-used",
 ];
-const BOOKKEEPING_ATTACHMENTS: [&str; 10] = [
+const BOOKKEEPING_ATTACHMENTS: [&str; 12] = [
     "agent_listing_delta",
     "date",
     "deferred_tools_delta",
     "environment",
+    // Every CLAUDE.md in force, the user's private one included.
+    "instructions",
     "mcp_instructions_delta",
     "model",
     "prompt_snapshot",
     "remote_session_change",
     "session_context",
+    "silent_turn_reminder",
     "skill_listing",
 ];
 /// Second copies of a line's text. A tool's also holds the whole of each file that it edited.

@@ -52,7 +52,8 @@ pub fn fence(language: &str, raw: &str) -> String {
 /// something when it is opened, is shown as source.
 pub fn prose(raw: &str) -> String {
     let inside = clean(&text::clip(raw, PROSE_LIMIT));
-    let quoted: Vec<String> = inside.split('\n').map(|line| format!("> {line}").trim_end().into()).collect();
+    let escaped = escape_tags(&inside);
+    let quoted: Vec<String> = escaped.split('\n').map(|line| format!("> {line}").trim_end().into()).collect();
     let quoted = quoted.join("\n");
     let acts = |event: Event| match event {
         Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }) => true,
@@ -70,6 +71,18 @@ pub fn prose(raw: &str) -> String {
     quoted
 }
 
+/// Keeps `Vec<String>` in a sentence from being read as HTML.
+fn escape_tags(markdown: &str) -> String {
+    let (mut escaped, mut done) = (String::new(), 0);
+    for (event, span) in Parser::new(markdown).into_offset_iter() {
+        if matches!(event, Event::InlineHtml(_)) && span.start >= done {
+            escaped.extend([&markdown[done..span.start], "\\"]);
+            done = span.start;
+        }
+    }
+    escaped + &markdown[done..]
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -81,6 +94,11 @@ mod tests {
     fn long_output_keeps_both_ends_and_loses_its_colours() {
         let output: String = (1..=9).map(|number| format!("\u{1b}[1;32m{number}\u{1b}[0m\r\n")).collect();
         assert_eq!(fence("text", &excerpt(&output, 4)), "```text\n1\n2\n… 5 more lines …\n8\n9\n```");
+    }
+
+    #[test]
+    fn a_reply_that_names_a_type_is_still_markdown() {
+        assert_eq!(prose("- a **Vec<String>**\n- `Box<T>`"), "> - a **Vec\\<String>**\n> - `Box<T>`");
     }
 
     proptest! {

@@ -55,6 +55,9 @@ fn the_page_tells_the_turn_with_its_subagent() {
             tool_use("Bash", json!({"command": "echo 'no such table'; false"})),
         ]),
         call("Write", json!({"file_path": notes, "content": "one\n"})),
+        call("Edit", json!({"file_path": notes, "old_string": "one", "new_string": "two"})),
+        call("Edit", json!({"file_path": notes, "old_string": "three", "new_string": "four"})),
+        bash("true &&\ntrue"),
         call(
             "Agent",
             json!({"description": "Count rows", "prompt": "Count the rows", "subagent_type": "general-purpose"}),
@@ -67,6 +70,7 @@ fn the_page_tells_the_turn_with_its_subagent() {
     });
     sandbox.use_model(&model);
     sandbox.brief("plan.md", "Map the tariffs.\n");
+    sandbox.write(sandbox.home().join(".claude/CLAUDE.md"), "My private habits.\n");
     sandbox.scaffold(&["run", "--once"]).ok();
 
     let page = pages(&sandbox, "0");
@@ -76,11 +80,17 @@ fn the_page_tells_the_turn_with_its_subagent() {
         "> I will **count** first.",
         "**Bash** ✗ **failed**\n\n```console\n$ echo 'no such table'; false\n",
         "**Write** `notes.md` ✓",
+        "**Edit** `notes.md` ✓\n\n```diff\n- one\n+ two\n```",
+        "**Edit** `notes.md` ✗ **failed**\n\n```text\nString to replace not found",
+        "```console\n$ true &&\n> true\n```",
+        "**Subagent** `Count rows` ✓",
         "> All is counted.",
     ] {
         assert_has(&page, part);
     }
     assert_lacks(&page, "system-reminder");
+    assert_has(&model.requests()[0].to_string(), "My private habits.");
+    assert_eq!(holders(&sandbox, "", "My private habits."), [""; 0]);
     let link = page.split("[its log](").nth(1).expect(&page).split(')').next().unwrap();
     assert_has(&pages(&sandbox, link), "> There are 42.");
 }
