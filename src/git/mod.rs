@@ -19,8 +19,19 @@ pub const LOG_COMMIT: &str = "log";
 /// Generated files: `new`, `init`, `upgrade` and the like.
 pub const SETUP_COMMIT: &str = "setup";
 
-/// Set when we run inside a git hook, and would point git at another repository.
-pub const INHERITED: [&str; 5] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
+/// Set when git or an editor runs us. They would point git at another repository, or change what
+/// our paths mean.
+pub const INHERITED: [&str; 9] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_PREFIX",
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+];
 
 pub fn message(subject: &str, kind: &str) -> String {
     format!("{subject}\n\n{TRAILER}: {kind}\n")
