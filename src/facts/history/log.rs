@@ -84,7 +84,8 @@ pub struct Log {
 impl Log {
     pub fn start(repository: &Repository, place: &Place, revisions: &[String]) -> Result<Self> {
         // Each option that a user's configuration could change is spelled out.
-        let options = "--no-replace-objects --literal-pathspecs -c log.follow=false log -z --raw --root --no-abbrev \
+        let options = "--no-replace-objects --literal-pathspecs -c log.follow=false -c core.warnAmbiguousRefs=false \
+            log -z --raw --root --no-abbrev \
             --no-renames --no-relative --no-mailmap --no-decorate --no-notes --no-color --encoding=UTF-8 -O/dev/null \
             --ignore-submodules=none --diff-merges=first-parent --full-history --sparse";
         let mut command = repository.git().command(options.split(' '));
@@ -189,6 +190,13 @@ impl Contents {
         let commit = self.objects.read(entry.id.to_string().as_bytes(), SIZE_LIMIT)?.and_then(|object| object.bytes);
         let second_line = commit.as_ref().and_then(|bytes| bytes.split(|byte| *byte == b'\n').nth(1));
         Ok(second_line.is_none_or(|line| line.starts_with(b"parent ")))
+    }
+
+    /// Whether this commit made the project's folder, in a repository that holds more.
+    pub fn founds_folder(&mut self, entry: &Entry) -> Result<bool> {
+        let folder = self.place.folder.as_os_str().as_bytes();
+        let ([parent], [_, ..]) = (&*entry.parents, folder) else { return Ok(false) };
+        Ok(self.objects.read(&[format!("{parent}:").as_bytes(), folder].concat(), 0)?.is_none())
     }
 
     pub fn judge(&mut self, entry: &Entry, edit: &Edit) -> Result<Verdict> {

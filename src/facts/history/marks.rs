@@ -3,7 +3,7 @@
 //! A commit's past never changes, so the answers at recent HEADs are kept, and a search ends at
 //! the first of them that it meets. Only deepening a shallow clone, or moving the project, voids them.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::path::Path;
 use std::rc::Rc;
@@ -12,7 +12,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Document;
-use super::log::{Contents, Entry, Id, Log, Place, Verdict};
+use super::log::{Contents, Entry, Id, Place, Verdict};
+use super::reader::Reader;
 use crate::git::repository::Repository;
 use crate::project::state;
 use crate::text;
@@ -75,7 +76,11 @@ impl History {
         }
 
         let mut search = Search::new(repository, Place::project(&repository.prefix), head, &cache.heads);
-        let marks = wanted.iter().map(|document| Ok((*document, search.mark(*document)?))).collect::<Result<_>>()?;
+        // What was wanted once is cheap to keep up, and dear to find again.
+        let kept = cache.heads.last().into_iter().flat_map(|(_, history)| history.marks.keys());
+        let wanted: BTreeSet<&Document> = wanted.iter().chain(kept).collect();
+        let marks =
+            wanted.into_iter().map(|document| Ok((*document, search.mark(*document)?))).collect::<Result<_>>()?;
         let history = Self { marks, any_work: search.any_work()? };
         if search.known(head) != Some(&history) {
             cache.heads.retain(|(id, _)| *id != head);
@@ -95,7 +100,7 @@ struct Search<'a> {
     heads: &'a [(Id, History)],
     contents: Contents,
     entries: HashMap<Id, Rc<Entry>>,
-    log: Option<Log>,
+    log: Option<Reader>,
     /// The ranges yet to be read, last first.
     passes: Vec<Vec<String>>,
     work_since: HashMap<Option<Id>, Option<u64>>,
@@ -123,7 +128,7 @@ impl<'a> Search<'a> {
             return Ok(Rc::clone(entry));
         }
         loop {
-            match self.log.as_mut().map(Log::next).transpose()?.flatten().map(Rc::new) {
+            match self.log.as_mut().map(Reader::next).transpose()?.flatten().map(Rc::new) {
                 Some(entry) => {
                     self.entries.insert(entry.id, Rc::clone(&entry));
                     if entry.id == id {
@@ -132,7 +137,7 @@ impl<'a> Search<'a> {
                 }
                 None => {
                     let revisions = self.passes.pop().with_context(|| format!("git log does not list {id}"))?;
-                    self.log = Some(Log::start(self.repository, &self.place, &revisions)?);
+                    self.log = Some(Reader::start(self.repository, &self.place, revisions)?);
                 }
             }
         }
@@ -205,7 +210,10 @@ impl<'a> Search<'a> {
                     if entry.is_work || self.contents.is_cut_off(&entry)? {
                         return Ok(true);
                     }
-                    pending.extend(&entry.parents);
+                    // The rest of a monorepo's history may be long.
+                    if !entry.is_ours || !self.contents.founds_folder(&entry)? {
+                        pending.extend(&entry.parents);
+                    }
                 }
                 _ => {}
             }

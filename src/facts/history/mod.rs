@@ -2,6 +2,7 @@
 
 mod log;
 mod marks;
+mod reader;
 #[cfg(test)]
 mod tests;
 
