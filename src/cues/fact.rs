@@ -12,6 +12,7 @@ use minijinja::{Value, context};
 use super::cue::Moment;
 use super::one_way::OneWay;
 use super::scope::View;
+use crate::facts::history::Document;
 use crate::facts::{intent, session};
 use crate::project::inbox::{Inbox, MESSAGE_LIMIT};
 use crate::project::troubles::{self, Kind};
@@ -45,14 +46,14 @@ const FACTS: &[(&str, Reader)] = &[
         view.scope.facts.briefs().new.iter().map(|brief| brief.name.clone()).collect::<Vec<_>>().into()
     }),
     ("briefs.summary", |view| view.scope.facts.briefs().summary.clone().into()),
-    ("git.uncommitted", |view| view.scope.facts.git().uncommitted.into()),
-    ("git.unpushed", |view| view.scope.facts.git().unpushed.into()),
+    ("git.uncommitted", |view| view.scope.facts.uncommitted().ok().into()),
+    ("git.unpushed", |view| view.scope.facts.unpushed().ok().into()),
     ("git.push_error", |view| trouble(view, Kind::Push)),
-    ("log.commits", |view| view.scope.facts.log().commits.into()),
-    ("log.written", |view| view.scope.facts.log().written.into()),
+    ("log.commits", |view| view.scope.facts.commits_since(Document::Log).into()),
+    ("log.written", |view| view.scope.facts.is_written(Document::Log).into()),
     ("log.error", |view| trouble(view, Kind::Log)),
-    ("readme.commits", |view| view.scope.facts.readme().commits.into()),
-    ("readme.written", |view| view.scope.facts.readme().written.into()),
+    ("readme.commits", |view| view.scope.facts.commits_since(Document::Readme).into()),
+    ("readme.written", |view| view.scope.facts.is_written(Document::Readme).into()),
     ("session.steps", |view| view.scope.session.steps().into()),
     ("session.tokens", |view| view.scope.session.tokens().into()),
     ("session.compactions", |view| compactions(view).into()),

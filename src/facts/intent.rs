@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::history::{Document, Mark};
 use super::{Facts, document, list};
-use crate::git::stream::Objects;
 use crate::project::{INTENT, Project};
 use crate::text;
 
@@ -55,7 +54,7 @@ pub(super) fn compute(facts: &Facts) -> Intent {
     if !document::is_written(&source) {
         return dated(State::Unwritten, "is unwritten: it holds only headings");
     }
-    let (mark, edited) = match mark.and_then(|mark| Ok((mark, is_edited(facts, &source)?))) {
+    let (mark, edited) = match mark.and_then(|mark| Ok((mark, facts.is_edited(Document::Intent)?))) {
         Ok(known) => known,
         Err(why) => return ageless(State::Unreadable, &format!("is of unknown age: {why}")),
     };
@@ -79,18 +78,6 @@ fn age(mark: Mark, now: DateTime<Utc>) -> Option<f64> {
     let Mark::Changed { authored, .. } = mark else { return None };
     let seconds = now.timestamp().saturating_sub(authored);
     (seconds >= -CLOCK_SLACK).then(|| (seconds.max(0) as f64 / 360.0).round() / 10.0)
-}
-
-/// Whether the file differs from HEAD's by more than whitespace.
-fn is_edited(facts: &Facts, source: &str) -> Result<bool, String> {
-    let changes = facts.changes()?.iter().filter(|change| change.path.as_os_str().eq_ignore_ascii_case(INTENT));
-    if changes.clone().next().is_none() {
-        return Ok(false);
-    }
-    let Some(blob) = changes.into_iter().find_map(|change| change.committed.as_ref()) else { return Ok(true) };
-    let object = Objects::new(facts.project.git()).read(blob.as_bytes(), document::SIZE_LIMIT).map_err(super::why)?;
-    let committed = object.and_then(|object| object.bytes).map(|bytes| document::essence(&text::decode(&bytes)));
-    Ok(committed != Some(document::essence(source)))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

@@ -9,6 +9,7 @@ mod list;
 pub mod queue;
 pub mod seen;
 pub mod session;
+mod unpushed;
 mod work;
 
 use std::fs::Metadata;
@@ -18,33 +19,23 @@ use std::thread;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use serde::Serialize;
 
 use crate::git::repository::Repository;
-use crate::project::Project;
+use crate::git::stream::Objects;
 use crate::project::config::Config;
+use crate::project::{DATA_LAKE, Project};
 use crate::{problem, text};
-use briefs::Briefs;
+use briefs::{Briefs, Scanned};
 use history::{Document, History, Mark};
 use intent::Intent;
 use queue::Queue;
+pub use work::Work;
 use work::{Change, Index};
-pub use work::{GitFacts, Work};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A value, or why there is none.
-type Known<T> = Result<T, String>;
-
-/// The log or the README.
-#[derive(Clone, Debug, Serialize)]
-pub struct Upkeep {
-    pub exists: bool,
-    /// It holds more than headings and comments.
-    pub written: bool,
-    /// Work commits since it last changed: 0 while it has uncommitted edits.
-    pub commits: Option<u64>,
-}
+pub type Known<T> = Result<T, String>;
 
 pub struct Facts {
     pub project: Project,
@@ -57,15 +48,14 @@ pub struct Facts {
 struct Memo {
     repository: OnceLock<Known<Repository>>,
     history: OnceLock<Known<History>>,
+    readme_history: OnceLock<Known<History>>,
     changes: OnceLock<Known<Vec<Change>>>,
     index: OnceLock<Known<Index>>,
     unpushed: OnceLock<Known<u64>>,
     intent: OnceLock<Intent>,
     queue: OnceLock<Queue>,
     briefs: OnceLock<Briefs>,
-    git: OnceLock<GitFacts>,
-    log: OnceLock<Upkeep>,
-    readme: OnceLock<Upkeep>,
+    lake: OnceLock<Vec<Scanned>>,
     work: OnceLock<Work>,
 }
 
@@ -79,8 +69,9 @@ impl Facts {
         thread::scope(|scope| {
             scope.spawn(|| self.history());
             scope.spawn(|| self.changes());
-            scope.spawn(|| self.index());
-            scope.spawn(|| self.unpushed());
+            if work::needs_index(self) {
+                scope.spawn(|| self.index());
+            }
             self.queue();
             self.briefs();
             self.work();
@@ -99,36 +90,66 @@ impl Facts {
         self.memo.briefs.get_or_init(|| briefs::compute(self))
     }
 
-    pub fn git(&self) -> &GitFacts {
-        self.memo.git.get_or_init(|| work::git_facts(self))
-    }
-
-    pub fn log(&self) -> &Upkeep {
-        self.memo.log.get_or_init(|| self.upkeep(Document::Log))
-    }
-
-    pub fn readme(&self) -> &Upkeep {
-        self.memo.readme.get_or_init(|| self.upkeep(Document::Readme))
-    }
-
     pub fn work(&self) -> &Work {
         self.memo.work.get_or_init(|| work::work(self))
     }
 
-    fn upkeep(&self, document: Document) -> Upkeep {
+    /// Files with uncommitted changes, less the briefs, which we commit ourselves.
+    pub fn uncommitted(&self) -> Known<usize> {
+        let is_brief = |change: &Change| change.path.starts_with(DATA_LAKE) && self.project.path(&change.path).exists();
+        Ok(self.changes()?.iter().filter(|change| !is_brief(change)).count())
+    }
+
+    /// Commits that no remote has; 0 if there is no remote.
+    pub fn unpushed(&self) -> Known<u64> {
+        self.ask(&self.memo.unpushed, |repository| unpushed::count(&self.project, repository)).copied()
+    }
+
+    /// Whether it holds more than headings and comments. One too large to read does.
+    pub fn is_written(&self, document: Document) -> bool {
         let source = document::read(&self.project, document.name());
-        let is_it = |change: &Change| change.path.as_os_str().eq_ignore_ascii_case(document.name());
-        let commits = self.mark(document).ok().and_then(Mark::commits);
-        let is_edited = || self.changes().is_ok_and(|changes| changes.iter().any(is_it));
-        Upkeep {
-            exists: !matches!(source, Ok(None)),
-            written: source.map_or(true, |source| source.is_some_and(|source| document::is_written(&source))),
-            commits: commits.map(|commits| if commits > 0 && is_edited() { 0 } else { commits }),
+        source.map_or(true, |source| source.is_some_and(|source| document::is_written(&source)))
+    }
+
+    /// Work commits since it last changed: 0 while it has uncommitted edits.
+    pub fn commits_since(&self, document: Document) -> Option<u64> {
+        let commits = self.mark(document).ok()?.commits()?;
+        Some(if commits > 0 && self.is_edited(document).ok()? { 0 } else { commits })
+    }
+
+    /// Whether the file differs from HEAD's by more than whitespace.
+    fn is_edited(&self, document: Document) -> Known<bool> {
+        let is_it = |change: &&Change| change.path.as_os_str().eq_ignore_ascii_case(document.name());
+        let mut changes = self.changes()?.iter().filter(is_it).peekable();
+        if changes.peek().is_none() {
+            return Ok(false);
         }
+        let Some(blob) = changes.find_map(|change| change.committed.as_ref()) else { return Ok(true) };
+        let object = Objects::new(self.project.git()).read(blob.as_bytes(), document::SIZE_LIMIT).map_err(why)?;
+        let committed = object.and_then(|object| object.bytes).map(|bytes| document::essence(&text::decode(&bytes)));
+        let source = document::read(&self.project, document.name()).ok().flatten();
+        Ok(committed != source.as_deref().map(document::essence))
     }
 
     fn mark(&self, document: Document) -> Known<Mark> {
-        self.history()?.marks.get(&document).copied().ok_or_else(|| format!("{} is missing", document.name()))
+        let is_missing = || format!("{} is missing", document.name());
+        if !self.project.document(document.name()).exists() {
+            return Err(is_missing());
+        }
+        let mut history = self.history()?;
+        if document == Document::Readme && !history.marks.contains_key(&document) {
+            history = self.read_history(&self.memo.readme_history, || vec![document])?;
+        }
+        history.marks.get(&document).copied().ok_or_else(is_missing)
+    }
+
+    fn lake(&self) -> &[Scanned] {
+        self.memo.lake.get_or_init(|| briefs::scan(&self.project, &self.config))
+    }
+
+    fn repository(&self) -> Known<&Repository> {
+        let find = || Repository::find(self.project.root()).ok_or("this folder is in no git repository".into());
+        self.memo.repository.get_or_init(find).as_ref().map_err(Clone::clone)
     }
 
     /// Asks git once, and keeps the answer or the failure.
@@ -137,15 +158,25 @@ impl Facts {
         memo: &'a OnceLock<Known<T>>,
         question: impl FnOnce(&Repository) -> anyhow::Result<T>,
     ) -> Known<&'a T> {
-        let find = || Repository::find(self.project.root()).ok_or("this folder is in no git repository".into());
-        let answer = memo.get_or_init(|| question(self.memo.repository.get_or_init(find).as_ref()?).map_err(why));
-        answer.as_ref().map_err(Clone::clone)
+        memo.get_or_init(|| question(self.repository()?).map_err(why)).as_ref().map_err(Clone::clone)
     }
 
+    /// A written README may lie far back, and no built-in cue asks for its age.
     fn history(&self) -> Known<&History> {
-        self.ask(&self.memo.history, |repository| {
+        self.read_history(&self.memo.history, || {
+            let readme = (!self.is_written(Document::Readme)).then_some(Document::Readme);
+            [Document::Intent, Document::Log].into_iter().chain(readme).collect()
+        })
+    }
+
+    fn read_history<'a>(
+        &'a self,
+        memo: &'a OnceLock<Known<History>>,
+        wanted: impl FnOnce() -> Vec<Document>,
+    ) -> Known<&'a History> {
+        self.ask(memo, |repository| {
             // The search for a file that was never there would read the whole history.
-            let mut wanted = vec![Document::Intent, Document::Log, Document::Readme];
+            let mut wanted = wanted();
             wanted.retain(|document| self.project.document(document.name()).exists());
             History::read(repository, &wanted, &self.project.local("history.json"))
         })
@@ -156,11 +187,7 @@ impl Facts {
     }
 
     fn index(&self) -> Known<&Index> {
-        self.ask(&self.memo.index, |_| Index::read(&self.project.git()))
-    }
-
-    fn unpushed(&self) -> Known<u64> {
-        self.ask(&self.memo.unpushed, |repository| work::unpushed(&self.project, repository)).copied()
+        self.ask(&self.memo.index, |repository| Index::read(repository, &self.project.git()))
     }
 }
 

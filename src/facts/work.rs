@@ -1,4 +1,4 @@
-//! The work tree: what is uncommitted or unpushed, and a fingerprint of the work.
+//! The work tree: what is uncommitted, and a fingerprint of the work.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, document, stamp};
+use super::{Facts, Known, document, is_stamp_sure, stamp, why};
 use crate::git::repository::Repository;
 use crate::git::{self, Git};
 use crate::project::{DATA_LAKE, DEVLOG, INTENT, LOCAL, Project, SEEN, SESSIONS, state};
@@ -17,18 +17,9 @@ use crate::text;
 
 /// An uncommitted file past this size is known by its size and time, unread.
 const HASH_LIMIT: u64 = 32 << 20;
+const LAST: &str = "fingerprint.json";
 /// Paths for one command line.
 pub(super) const BATCH: usize = 500;
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct GitFacts {
-    /// Files with uncommitted changes, less those that we commit ourselves.
-    pub uncommitted: Option<usize>,
-    /// Commits that no remote has; 0 if there is no remote.
-    pub unpushed: Option<u64>,
-    /// Why a count is unknown.
-    pub error: Option<String>,
-}
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Work {
@@ -77,8 +68,12 @@ pub(super) fn changes(repository: &Repository, git: &Git) -> Result<Vec<Change>>
     Ok(output.split(|byte| *byte == 0).filter_map(change).collect())
 }
 
-/// The index, as `git ls-files --stage -t -z` prints it.
-pub(super) struct Index(Vec<u8>);
+pub(super) struct Index {
+    /// As `git ls-files --stage -t -z` prints it.
+    listing: Vec<u8>,
+    /// Of git's file, from before it was read.
+    stamp: Option<String>,
+}
 
 pub(super) struct Tracked<'a> {
     pub path: &'a Path,
@@ -88,13 +83,14 @@ pub(super) struct Tracked<'a> {
 }
 
 impl Index {
-    pub fn read(git: &Git) -> Result<Self> {
+    pub fn read(repository: &Repository, git: &Git) -> Result<Self> {
+        let stamp = index_stamp(repository);
         let mut command = git.command(["ls-files", "--stage", "-t", "-z", "--", "."]);
-        git::output(command.arg(format!(":(exclude){SESSIONS}"))).map(Self)
+        Ok(Self { listing: git::output(command.arg(format!(":(exclude){SESSIONS}")))?, stamp })
     }
 
     pub fn files(&self) -> impl Iterator<Item = Tracked<'_>> {
-        self.0.split(|byte| *byte == 0).filter_map(|record| {
+        self.listing.split(|byte| *byte == 0).filter_map(|record| {
             let (about, path) = record.split_at(memchr::memchr(b'\t', record)?);
             let blob = about.split(|byte| *byte == b' ').nth(2)?;
             Some(Tracked { path: as_path(&path[1..]), blob, is_skipped: about.starts_with(b"S") })
@@ -102,53 +98,21 @@ impl Index {
     }
 }
 
-pub(super) fn git_facts(facts: &Facts) -> GitFacts {
-    let is_theirs =
-        |change: &&Change| !change.path.starts_with(DATA_LAKE) || !facts.project.path(&change.path).exists();
-    let uncommitted = facts.changes().map(|changes| changes.iter().filter(is_theirs).count());
-    let unpushed = facts.unpushed();
-    GitFacts {
-        error: uncommitted.clone().and(unpushed.clone()).err(),
-        uncommitted: uncommitted.ok(),
-        unpushed: unpushed.ok(),
-    }
+/// The latest fingerprint, which holds while the index and the unstaged files stay as they were.
+#[derive(Default, Serialize, Deserialize)]
+struct Last {
+    index: String,
+    unstaged: String,
+    fingerprint: String,
 }
 
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-struct Unpushed {
-    remotes: String,
-    head: String,
-    count: u64,
+fn index_stamp(repository: &Repository) -> Option<String> {
+    repository.own_dir.join("index").metadata().ok().filter(is_stamp_sure).as_ref().map(stamp)
 }
 
-/// Counts on from the last answer, while no remote's branch has moved.
-pub(super) fn unpushed(project: &Project, repository: &Repository) -> Result<u64> {
-    let settings = fs::read(repository.common_dir.join("config")).unwrap_or_default();
-    let has_remote = memchr::memmem::find(&settings, b"[remote ").is_some();
-    let Some(head) = has_remote.then(|| repository.head()).transpose()?.flatten() else { return Ok(0) };
-    let places = ["refs/remotes", "packed-refs", "reftable", "shallow"].map(|name| repository.common_dir.join(name));
-    let files = places.iter().flat_map(walkdir::WalkDir::new).flatten();
-    let remotes =
-        text::digest(files.flat_map(|file| file.path().metadata()).map(|file| stamp(&file)).collect::<String>());
-
-    let file = project.local("unpushed.json");
-    let last: Unpushed = state::load(&file);
-    let count =
-        |range: &str| repository.git().run(["rev-list", "--count", "--left-right", range, "--not", "--remotes", "--"]);
-    let sides = |counts: String| {
-        let (lost, gained) = counts.split_once('\t')?;
-        lost.parse::<u64>().ok().zip(gained.parse::<u64>().ok())
-    };
-    if last.remotes == remotes && last.head == head {
-        return Ok(last.count);
-    }
-    let step = (last.remotes == remotes).then(|| count(&format!("{}...{head}", last.head)).ok().and_then(sides));
-    let count = match step.flatten() {
-        Some((lost, gained)) => (last.count + gained).saturating_sub(lost),
-        None => sides(count(&head)?).map_or(0, |(_, all)| all),
-    };
-    let _ = state::save(&file, &Unpushed { remotes, head, count });
-    Ok(count)
+/// Whether the fingerprint is sure to need the index read.
+pub(super) fn needs_index(facts: &Facts) -> bool {
+    facts.repository().ok().and_then(index_stamp) != Some(state::load::<Last>(&facts.project.local(LAST)).index)
 }
 
 pub(super) fn work(facts: &Facts) -> Work {
@@ -156,8 +120,7 @@ pub(super) fn work(facts: &Facts) -> Work {
     let read = || {
         let is_work =
             |change: &Change| ![DATA_LAKE, ".scaffold", ".claude"].iter().any(|ours| change.path.starts_with(ours));
-        let any = facts.changes()?.iter().any(is_work) || facts.history()?.any_work;
-        Ok::<_, String>((fingerprint(&facts.project, facts.index()?, facts.changes()?).map_err(super::why)?, any))
+        Known::Ok((fingerprint(facts)?, facts.changes()?.iter().any(is_work) || facts.history()?.any_work))
     };
     match read() {
         Ok((fingerprint, any)) => Work { fingerprint, intent, any, error: None },
@@ -173,9 +136,16 @@ fn is_work(path: &Path) -> bool {
 }
 
 /// A digest of each file's path and blob id, so that committing a file changes nothing.
-fn fingerprint(project: &Project, index: &Index, changes: &[Change]) -> Result<String> {
-    let unstaged = changes.iter().filter(|change| !change.is_staged && is_work(&change.path));
-    let on_disk = blob_ids(project, unstaged.map(|change| change.path.as_path()))?;
+fn fingerprint(facts: &Facts) -> Known<String> {
+    let unstaged = facts.changes()?.iter().filter(|change| !change.is_staged && is_work(&change.path));
+    let mut on_disk = blob_ids(&facts.project, unstaged.map(|change| change.path.as_path())).map_err(why)?;
+    on_disk.sort_unstable();
+    let (file, unstaged) = (facts.project.local(LAST), text::digest(format!("{on_disk:?}")));
+    let last: Last = state::load(&file);
+    if index_stamp(facts.repository()?) == Some(last.index) && last.unstaged == unstaged {
+        return Ok(last.fingerprint);
+    }
+    let index = facts.index()?;
     let mut files: BTreeMap<&OsStr, &[u8]> =
         index.files().filter(|file| is_work(file.path)).map(|file| (file.path.as_os_str(), file.blob)).collect();
     for (path, blob) in &on_disk {
@@ -185,7 +155,11 @@ fn fingerprint(project: &Project, index: &Index, changes: &[Change]) -> Result<S
         };
     }
     let listing: Vec<&[u8]> = files.into_iter().flat_map(|(path, blob)| [path.as_bytes(), blob]).collect();
-    Ok(text::digest(listing.join(&0)))
+    let fingerprint = text::digest(listing.join(&0));
+    if let Some(index) = index.stamp.clone() {
+        let _ = state::save(&file, &Last { index, unstaged, fingerprint: fingerprint.clone() });
+    }
+    Ok(fingerprint)
 }
 
 /// The id that git would give each file, or `None` if it is gone. Ids are kept by the file's stamp.
@@ -218,7 +192,7 @@ fn blob_ids<'a>(project: &Project, paths: impl Iterator<Item = &'a Path>) -> Res
     for batch in unknown.chunks(BATCH) {
         let hashed = git::output(git.command(["hash-object", "--"]).args(batch.iter().map(|(path, _)| path)))?;
         for ((path, file), id) in batch.iter().zip(String::from_utf8_lossy(&hashed).lines()) {
-            kept.extend(super::is_stamp_sure(file).then(|| (stamp(file), id.to_owned())));
+            kept.extend(is_stamp_sure(file).then(|| (stamp(file), id.to_owned())));
             ids.push((path, Some(id.into())));
         }
     }

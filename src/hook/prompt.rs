@@ -34,7 +34,7 @@ impl Hook<'_> {
 
     fn typed(&self, text: &str) -> Result<Reply> {
         sessions::wait_for_publisher(self.project(), PERSON_PATIENCE);
-        facts::briefs::guard(self.project(), &self.facts.config)?;
+        facts::briefs::guard(&self.facts)?;
         let mut reply = Reply::default();
         if self.is_addressed() {
             messages::hand_over(&self.facts, &mut reply)?;
@@ -80,7 +80,7 @@ impl Hook<'_> {
 
     /// What a tick tells the agent, at a prompt or mid-turn.
     pub(super) fn add_tick(&self, reply: &mut Reply, step: Option<&Step>) -> Result<()> {
-        facts::briefs::guard(self.project(), &self.facts.config)?;
+        facts::briefs::guard(&self.facts)?;
         let told = messages::hand_over(&self.facts, reply)?;
         self.add_cues(reply, Occasion { prompt: told.as_deref(), step, ..self.occasion(Moment::Tick) })?;
         if told.is_some() {

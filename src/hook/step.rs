@@ -23,7 +23,7 @@ impl Hook<'_> {
         if reply.refusal.is_none() {
             facts::briefs::before_step(self.project(), &self.payload.session, step)?;
             if step.command.as_ref().is_some_and(|command| command.contains("git")) {
-                facts::briefs::guard(self.project(), &self.facts.config)?;
+                facts::briefs::guard(&self.facts)?;
             }
         }
         Ok(reply)

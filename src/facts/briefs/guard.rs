@@ -3,21 +3,20 @@
 //! An untracked file is named in the clone's `info/exclude`. That cannot hide an edit to a tracked
 //! file, so git is told to skip such a file for as long as it is held back.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::list::Kind;
-use super::scan::{Scanned, scan};
+use super::list::{Kind, top};
+use super::scan::Scanned;
 use crate::facts::work::{self, BATCH, Index};
 use crate::facts::{Facts, stamp};
 use crate::git::repository::Repository;
-use crate::project::config::Config;
 use crate::project::{Project, state};
 use crate::{git, text};
 
@@ -29,25 +28,21 @@ struct Guarded {
     skipped: Vec<String>,
 }
 
-pub fn guard(project: &Project, config: &Config) -> Result<()> {
-    match Repository::find(project.root()) {
-        Some(repository) => keep_out(project, &repository, &scan(project, config)),
-        None => Ok(()),
-    }
+pub fn guard(facts: &Facts) -> Result<()> {
+    facts.repository().map_or(Ok(()), |repository| keep_out(&facts.project, repository, facts.lake()))
 }
 
 /// The added and changed briefs that may be committed, from the project's root.
 pub fn to_commit(facts: &Facts) -> Result<Vec<PathBuf>> {
-    let project = &facts.project;
-    let files = scan(project, &facts.config);
-    let repository = Repository::find(project.root()).ok_or_else(|| anyhow!("this folder is in no git repository"))?;
-    keep_out(project, &repository, &files)?;
+    let (project, files) = (&facts.project, facts.lake());
+    let repository = facts.repository().map_err(anyhow::Error::msg)?;
+    keep_out(project, repository, files)?;
     let fit: HashSet<&Path> =
         files.iter().filter(|it| it.content.held.is_none()).map(|it| it.file.path.as_path()).collect();
     if fit.is_empty() {
         return Ok(Vec::new());
     }
-    let changes = work::changes(&repository, &project.git())?;
+    let changes = work::changes(repository, &project.git())?;
     Ok(changes.into_iter().map(|change| change.path).filter(|path| fit.contains(path.as_path())).collect())
 }
 
@@ -70,7 +65,7 @@ pub(super) fn held_back<'a>(facts: &Facts, files: &'a [Scanned]) -> Vec<(&'a Sca
 
 fn keep_out(project: &Project, repository: &Repository, files: &[Scanned]) -> Result<()> {
     let held = || files.iter().filter(|it| it.content.held.is_some()).map(|it| &it.file);
-    exclude(repository, held().map(|file| file.path.as_path()))?;
+    exclude(repository, fewest_paths(files))?;
     let signature: String = held().map(|file| text::digest(file.name.clone() + &stamp(&file.metadata))).collect();
     let signature = if signature.is_empty() { signature } else { text::digest(signature) };
     let file = project.local("briefs/guarded.json");
@@ -81,6 +76,20 @@ fn keep_out(project: &Project, repository: &Repository, files: &[Scanned]) -> Re
         state::save(&file, &Guarded { signature, skipped })?;
     }
     Ok(())
+}
+
+/// The held-back files, or their folder if it has no others: git tries each pattern on each file.
+fn fewest_paths(files: &[Scanned]) -> impl Iterator<Item = &Path> {
+    let mut entries: BTreeMap<&str, Vec<&Scanned>> = BTreeMap::new();
+    for scanned in files {
+        entries.entry(top(&scanned.file.name)).or_default().push(scanned);
+    }
+    entries.into_values().flat_map(|files| {
+        let held = files.iter().copied().filter(|it| it.content.held.is_some());
+        let paths: Vec<&Path> = held.map(|it| it.file.path.as_path()).collect();
+        let entry = paths.first().and_then(|path| path.ancestors().find(|above| above.iter().count() == 2));
+        entry.filter(|_| paths.len() == files.len()).map_or(paths, |entry| vec![entry])
+    })
 }
 
 /// Rewrites this project's block of `info/exclude`, which other projects and work trees share.
@@ -129,7 +138,7 @@ fn skip_edits(
     before: &[String],
 ) -> Result<Vec<String>> {
     let git = project.git();
-    let index = Index::read(&git)?;
+    let index = Index::read(repository, &git)?;
     let name = |path: &Path| path.to_string_lossy().into_owned();
     let (skipped, watched): (Vec<_>, Vec<_>) = index.files().partition(|file| file.is_skipped);
     let (mut kept, mut freed): (Vec<&Path>, Vec<&Path>) =

@@ -15,11 +15,11 @@ use serde::Serialize;
 
 use super::seen::Record;
 use super::{Facts, stamp};
-use crate::project::{DATA_LAKE, Project};
+use crate::project::Project;
 use crate::text;
 pub use guard::{guard, to_commit};
 use list::{Kind, top};
-use scan::Scanned;
+pub(super) use scan::{Scanned, scan};
 pub use turn::{announced, before_step, note_step, turn_ended};
 
 /// More new files than this in one folder are announced as that folder.
@@ -66,7 +66,7 @@ pub struct Aside {
 }
 
 pub(super) fn compute(facts: &Facts) -> Briefs {
-    let files = scan::scan(&facts.project, &facts.config);
+    let files = facts.lake();
     if files.is_empty() {
         return Briefs::default();
     }
@@ -92,7 +92,7 @@ pub(super) fn compute(facts: &Facts) -> Briefs {
     Briefs {
         summary: summary(&new),
         new,
-        held_back: asides(guard::held_back(facts, &files)),
+        held_back: asides(guard::held_back(facts, files)),
         ignored: asides(ignored),
         arriving,
     }
@@ -185,7 +185,7 @@ pub fn texts(project: &Project) -> Vec<(String, String)> {
     files.retain(|file| matches!(file.kind, Kind::File | Kind::Link) && file.metadata.is_file());
     files.sort_by_key(|file| file.name.matches('/').count());
     let read = |file: list::Listed| {
-        let path = project.path(DATA_LAKE).join(&file.name);
+        let path = project.path(&file.path);
         if word::is_word(&path) {
             return Some((file.name, text::clip(&word::text(&path).ok()?, BYTES_EACH)));
         }

@@ -13,7 +13,7 @@ use crate::facts::{is_stamp_sure, stamp};
 use crate::git::repository::Repository;
 use crate::project::config::Config;
 use crate::project::{LOCAL, Project, state};
-use crate::text;
+use crate::{sessions, text};
 
 /// A file past this size is announced, but neither searched for secrets nor committed.
 const FILE_LIMIT: u64 = 25 << 20;
@@ -182,10 +182,18 @@ fn read(project: &Project, config: &Config, file: &Listed) -> io::Result<Content
         _ => (plain, str::from_utf8(&bytes).is_err()),
     };
     if let Some(words) = words.as_ref().filter(|_| is_converted) {
-        content.converted = state::replace(&project.path(text_path(&file.name)), words.as_bytes(), 0o600).is_ok();
+        let redacted = sessions::redact(config, words);
+        content.converted = state::replace(&project.path(text_path(&file.name)), redacted.as_bytes(), 0o600).is_ok();
     }
-    if has_secret_name(&path) {
-        content.held = Some("its name suggests a secret".into());
+    let secret = if has_secret_name(&path) {
+        Some("its name suggests a secret")
+    } else {
+        words.filter(|words| sessions::holds_secret(config, words)).map(|_| "it seems to hold a secret")
+    };
+    if let Some(why) = secret {
+        content.held = Some(why.into());
+        // The digest is committed, and a whole one would confirm a guess at a short secret.
+        content.digest.truncate(4);
     }
     Ok(content)
 }

@@ -144,9 +144,9 @@ pub fn turn_ended(facts: &Facts, session: &str, well: bool) -> Result<()> {
     if own.is_empty() {
         return Ok(());
     }
-    let files = scan::scan(project, &facts.config).into_iter();
+    let files = facts.lake().iter();
     let written = files.filter(|it| own.get(&it.file.name) == Some(&stamp(&it.file.metadata)));
-    seen::record(project, Part::Briefs, written.map(|it| (it.file.name, it.content.digest)).collect())
+    seen::record(project, Part::Briefs, written.map(|it| (it.file.name.clone(), it.content.digest.clone())).collect())
 }
 
 /// Records the briefs that were used, and counts a miss for each of the others.

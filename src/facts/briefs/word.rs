@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use quick_xml::Reader;
-use quick_xml::escape::resolve_predefined_entity;
+use quick_xml::escape::{resolve_predefined_entity, unescape};
 use quick_xml::events::{BytesStart, Event};
 use zip::ZipArchive;
 
@@ -33,7 +33,27 @@ pub fn text(path: &Path) -> Result<String> {
             words += &format!("\n## {title}\n{}\n", notes.trim());
         }
     }
+    if let Ok(part) = archive.by_name("word/_rels/document.xml.rels") {
+        let links = links(&unpack(part)?)?;
+        words.extend((!links.is_empty()).then(|| format!("\n## Links\n{links}")));
+    }
     Ok(words)
+}
+
+/// The text holds only a link's label.
+fn links(relationships: &str) -> Result<String> {
+    let (mut reader, mut links) = (Reader::from_str(relationships), String::new());
+    loop {
+        match reader.read_event()? {
+            Event::Start(tag) | Event::Empty(tag) if tag.attributes_raw().contains("/hyperlink") => {
+                if let Some(target) = tag.try_get_attribute("Target")? {
+                    links += &format!("- {}\n", unescape(&target.value)?);
+                }
+            }
+            Event::Eof => return Ok(links),
+            _ => {}
+        }
+    }
 }
 
 fn unpack(part: impl Read) -> Result<String> {

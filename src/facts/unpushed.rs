@@ -1,0 +1,48 @@
+//! How many commits no remote has.
+
+use std::fs;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::stamp;
+use crate::git::repository::Repository;
+use crate::project::{Project, state};
+use crate::text;
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Unpushed {
+    remotes: String,
+    head: String,
+    count: u64,
+}
+
+/// Counts on from the last answer, while no remote's branch has moved.
+pub(super) fn count(project: &Project, repository: &Repository) -> Result<u64> {
+    let settings = fs::read(repository.common_dir.join("config")).unwrap_or_default();
+    let has_remote = memchr::memmem::find(&settings, b"[remote ").is_some();
+    let Some(head) = has_remote.then(|| repository.head()).transpose()?.flatten() else { return Ok(0) };
+    let places = ["refs/remotes", "packed-refs", "reftable", "shallow"].map(|name| repository.common_dir.join(name));
+    let files = places.iter().flat_map(walkdir::WalkDir::new).flatten();
+    let remotes =
+        text::digest(files.flat_map(|file| file.path().metadata()).map(|file| stamp(&file)).collect::<String>());
+
+    let file = project.local("unpushed.json");
+    let last: Unpushed = state::load(&file);
+    let count =
+        |range: &str| repository.git().run(["rev-list", "--count", "--left-right", range, "--not", "--remotes", "--"]);
+    let sides = |counts: String| {
+        let (lost, gained) = counts.split_once('\t')?;
+        lost.parse::<u64>().ok().zip(gained.parse::<u64>().ok())
+    };
+    if last.remotes == remotes && last.head == head {
+        return Ok(last.count);
+    }
+    let step = (last.remotes == remotes).then(|| count(&format!("{}...{head}", last.head)).ok().and_then(sides));
+    let count = match step.flatten() {
+        Some((lost, gained)) => (last.count + gained).saturating_sub(lost),
+        None => sides(count(&head)?).map_or(0, |(_, all)| all),
+    };
+    let _ = state::save(&file, &Unpushed { remotes, head, count });
+    Ok(count)
+}
