@@ -5,6 +5,8 @@ mod audit;
 mod cues;
 mod deploy;
 mod doctor;
+mod briefs;
+mod facts;
 mod hooks;
 mod init;
 mod install;
