@@ -128,7 +128,10 @@ impl Config {
     }
 
     pub fn parse(source: &str) -> Result<Self> {
-        let file: Map<String, Value> = toml_edit::de::from_str(source).map_err(|error| {
+        // Text pasted from a web page has no-break spaces, which nobody can see.
+        let spaced = source.replace('\u{a0}', " ");
+        let read = toml_edit::de::from_str(source).or_else(|error| toml_edit::de::from_str(&spaced).map_err(|_| error));
+        let file: Map<String, Value> = read.map_err(|error| {
             let line = error.span().map_or(1, |span| source[..span.start].matches('\n').count() + 1);
             problem(
                 format!("{CONFIG}:{line}: {}", error.message().trim()),
@@ -220,6 +223,11 @@ mod tests {
         let config = Config::parse("Format = 1\n[Budget]\nUSD_per_day = 5\ntick_timeout = '3M'").unwrap();
         assert_eq!(config.budget.usd_per_day, 5.0);
         assert_eq!(config.budget.tick_timeout.0, Duration::from_secs(180));
+    }
+
+    #[test]
+    fn a_no_break_space_is_a_space() {
+        assert!(Config::parse("[git]\npush\u{a0}= true").unwrap().git.push);
     }
 
     #[test]
