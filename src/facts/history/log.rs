@@ -83,10 +83,11 @@ pub struct Log {
 
 impl Log {
     pub fn start(repository: &Repository, place: &Place, revisions: &[String]) -> Result<Self> {
-        // Each option that a user's configuration could change is spelled out.
-        let options = "--no-replace-objects --literal-pathspecs -c log.follow=false -c core.warnAmbiguousRefs=false \
-            log -z --raw --root --no-abbrev \
-            --no-renames --no-relative --no-mailmap --no-decorate --no-notes --no-color --encoding=UTF-8 -O/dev/null \
+        // Each option that a user's configuration could change is spelled out. The two `core` settings
+        // only make a long history cheaper.
+        let options = "--no-replace-objects --literal-pathspecs -c core.warnAmbiguousRefs=false \
+            -c core.deltaBaseCacheLimit=4m -c log.follow=false log -z --raw --root --no-abbrev --no-renames \
+            --no-relative --no-mailmap --no-decorate --no-notes --no-color --encoding=UTF-8 -O/dev/null \
             --ignore-submodules=none --diff-merges=first-parent --full-history --sparse";
         let mut command = repository.git().command(options.split(' '));
         command.env("GIT_FLUSH", "0").arg("--format=%H %at %ct %P%n%B").args(revisions).arg("--");
