@@ -59,13 +59,15 @@ pub(super) fn compute(facts: &Facts) -> Intent {
         Err(why) => return ageless(State::Unreadable, &format!("is of unknown age: {why}")),
     };
     let count = commits.unwrap_or_default();
+    // Its last change may be the commit that removed it.
+    let is_added = || facts.changes_to(Document::Intent).is_ok_and(|mut all| all.all(|it| it.committed.is_none()));
     match (mark, hours, edited) {
         (Mark::Never { .. }, ..) => dated(State::Uncommitted, "is uncommitted: no commit holds it yet"),
+        (.., true) if hours.is_none() || is_added() => ageless(State::Uncommitted, "has uncommitted edits"),
         (_, Some(hours), true) => dated(
             State::Uncommitted,
             &format!("has uncommitted edits. The committed version is {hours:.1} hours and {count} commits old"),
         ),
-        (_, None, true) => dated(State::Uncommitted, "has uncommitted edits"),
         (Mark::CutOff, ..) => ageless(State::Shallow, "is of unknown age: this clone is too shallow to tell"),
         (_, None, _) => {
             dated(State::Undated, &format!("last changed {count} commits ago, in a commit that is dated in the future"))

@@ -119,8 +119,7 @@ impl Facts {
 
     /// Whether the file differs from HEAD's by more than whitespace.
     fn is_edited(&self, document: Document) -> Known<bool> {
-        let is_it = |change: &&Change| change.path.as_os_str().eq_ignore_ascii_case(document.name());
-        let mut changes = self.changes()?.iter().filter(is_it).peekable();
+        let mut changes = self.changes_to(document)?.peekable();
         if changes.peek().is_none() {
             return Ok(false);
         }
@@ -129,6 +128,11 @@ impl Facts {
         let committed = object.and_then(|object| object.bytes).map(|bytes| document::essence(&text::decode(&bytes)));
         let source = document::read(&self.project, document.name()).ok().flatten();
         Ok(committed != source.as_deref().map(document::essence))
+    }
+
+    /// Two, if its letter case has changed.
+    fn changes_to(&self, document: Document) -> Known<impl Iterator<Item = &Change>> {
+        Ok(self.changes()?.iter().filter(move |change| change.path.as_os_str().eq_ignore_ascii_case(document.name())))
     }
 
     fn mark(&self, document: Document) -> Known<Mark> {

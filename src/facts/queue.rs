@@ -52,7 +52,9 @@ impl Queue {
 
     fn parse(source: &str, written: DateTime<Utc>, now: DateTime<Utc>, zone: &impl TimeZone) -> Self {
         let mut queue = Self::default();
-        for entry in list::entries(&document::without_comments(source)) {
+        // A list that was saved from a terminal may be coloured.
+        let source = anstream::adapter::strip_str(source).to_string();
+        for entry in list::entries(&document::without_comments(&source)) {
             let prose = where_tags_stand(&entry);
             let until = waiting_tag(&prose).map(|time| parse_time(time, written, zone));
             let (state, until) = match until {
@@ -119,6 +121,8 @@ fn waiting_tag(prose: &str) -> Option<&str> {
 /// one nearest to when the file was `written`.
 fn parse_time(words: &str, written: DateTime<Utc>, zone: &impl TimeZone) -> Option<DateTime<Utc>> {
     let date = ["%Y-%m-%d", "%Y/%m/%d"].iter().find_map(|form| NaiveDate::parse_and_remainder(words, form).ok());
+    // Or 04/05/2031 would be a day in the year 4.
+    let date = date.filter(|_| words.bytes().take_while(u8::is_ascii_digit).count() == 4);
     let rest = date.map_or(words, |(_, rest)| rest.trim_start_matches(['T', ' ', ',', '\n']).trim_start_matches("at "));
     let forms = ["%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
     let time = forms.iter().find_map(|form| NaiveTime::parse_and_remainder(rest, form).ok());
@@ -182,6 +186,7 @@ mod tests {
             ("```\n- no\n~~~\n- no\n```\n- a\n  ````sh\n- no\n```\n  ````\n- b", &["a", "b"]),
             ("# Queue\n\n    - code\n    - code\n\n> - quoted\n\n---\n* * *\n**bold**\n-5 degrees\n1.5 hours", &[]),
             ("<!--\n- no\n\n- no\n-->\n- a <!-- BLOCKED -->\n- b `<!--`\n- c `-->`", &["a", "b `<!--`", "c `-->`"]),
+            ("\u{1b}[32m1. a\u{1b}[0m\n2. b\0", &["a", "b"]),
             ("<!-- never closed\n- a", &["a"]),
             ("---\ntags:\n- no\n---\n- a", &["a"]),
             ("---\n- a\n---\n- b", &["a", "b"]),
