@@ -43,7 +43,9 @@ fn committed(project: &Sandbox) -> Vec<String> {
 
 /// What the person is told of the briefs that need them.
 fn told_to_person(project: &Sandbox) -> String {
-    project.scaffold(&["status"]).stdout
+    project.configure("notify.command", "'cat >>~/told'");
+    project.settle();
+    std::fs::read_to_string(project.home().join("told")).unwrap_or_default()
 }
 
 /// A Word file with these parts, each named from `word/`.

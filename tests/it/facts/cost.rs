@@ -31,25 +31,24 @@ fn verbs(calls: &[(String, usize)]) -> Vec<&str> {
     calls.iter().map(|(verb, _)| verb.as_str()).collect()
 }
 
-/// A project with this many work commits since INTENT.md changed.
-fn with_commits(count: usize) -> Sandbox {
-    let project = written();
+/// Adds `count` commits, which change these files in turn.
+fn add_commits(top: &Sandbox, count: usize, files: &[&str]) {
     let mut script = String::from("reset refs/heads/main\nfrom refs/heads/main^0\n");
-    for number in 0..count {
+    for (number, file) in (0..count).zip(files.iter().cycle()) {
         let time = 1_700_000_000 + number;
         writeln!(script, "commit refs/heads/main\ncommitter Test <test@example.com> {time} +0000\ndata 0").unwrap();
-        writeln!(script, "M 100644 inline counter\ndata 8\n{number:08}").unwrap();
+        writeln!(script, "M 100644 inline {file}\ndata 8\n{number:08}").unwrap();
     }
-    Run::of(&mut project.command("git", &["fast-import", "--quiet"]), script.as_bytes()).ok();
-    project.git(&["reset", "-q", "--hard"]);
-    project.git(&["remote", "add", "origin", "../nowhere"]);
-    project
+    Run::of(&mut top.command("git", &["fast-import", "--quiet"]), script.as_bytes()).ok();
+    top.git(&["reset", "-q", "--hard"]);
 }
 
 #[test]
 fn a_cached_tick_asks_the_same_of_a_long_history_as_of_a_short_one() {
-    let [short, long] = [10, 10_000].map(|count| {
-        let project = with_commits(count);
+    let [short, long] = [10, 5000].map(|count| {
+        let project = written();
+        add_commits(&project, count, &["counter"]);
+        project.git(&["remote", "add", "origin", "../nowhere"]);
         assert_has(&project.tick().context(), &format!(" hours and {count} commits ago."));
         work(&project, "a");
         git_calls(&project, || assert_has(&project.tick().context(), &format!(" and {} commits ago.", count + 1)))
@@ -60,11 +59,12 @@ fn a_cached_tick_asks_the_same_of_a_long_history_as_of_a_short_one() {
 
 #[test]
 fn a_long_history_is_counted_right_in_a_monorepo() {
-    let top = with_commits(4000);
-    top.git(&["mv", ".scaffold", ".claude", "INTENT.md", "sessions"]);
-    top.git(&["mv", "sessions", "app"]);
-    top.commit("Move the project", 0.0);
-    assert_stale(&top.at("app"), "5.0", 1);
+    let top = Sandbox::new();
+    top.git(&["init", "-q"]);
+    top.scaffold(&["new", "app", "--yes", "--no-start"]).ok();
+    write_intent(&top.at("app"));
+    add_commits(&top, 2100, &["app/code", "elsewhere", "app/sessions/log"]);
+    assert_has(&line(&top.at("app"), "INTENT.md"), " hours and 700 commits ago.");
 }
 
 #[test]

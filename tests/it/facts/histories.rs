@@ -99,12 +99,12 @@ fn a_fresh_clone_and_a_worktree_give_the_same_facts() {
     project.write("queue.md", "- Parse it\n");
     project.brief("plan.md", "A plan.\n");
     work(&project, "a");
-    let expected = preview(&project);
-    assert_eq!(preview(&clone(&project, "fresh", &["-c", "core.autocrlf=input"])), expected);
+    let expected = told(&project);
+    assert_eq!(told(&clone(&project, "fresh", &["-c", "core.autocrlf=input"])), expected);
 
     project.git(&["worktree", "add", "-q", "../second"]);
     let second = project.at("../second");
-    assert_eq!(preview(&second), expected);
+    assert_eq!(told(&second), expected);
     work(&second, "b");
     assert_stale(&second, "5.0", 2);
     assert_stale(&project, "5.0", 1);
@@ -167,8 +167,8 @@ fn the_users_git_settings_change_no_fact() {
     project.write("new/one", "1");
     project.write("new/twö", "2");
     project.brief("plan.md", "A plan.");
-    let expected = preview(&project);
-    assert_has(expected["context"].as_str().unwrap(), "5.0 hours and 1 commits");
+    let expected = told(&project);
+    assert_has(&expected, "5.0 hours and 1 commits");
 
     project.git(&["replace", "--graft", "HEAD"]);
     let settings = "[color]\nui = always\ndiff = always\nstatus = always\n\
@@ -183,7 +183,7 @@ fn the_users_git_settings_change_no_fact() {
         project.set(name, value);
     }
     fs::remove_dir_all(project.path(".scaffold/local")).unwrap();
-    assert_eq!(preview(&project), expected);
+    assert_eq!(told(&project), expected);
 }
 
 #[test]

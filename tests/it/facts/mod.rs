@@ -34,6 +34,12 @@ pub fn preview(project: &Sandbox) -> Value {
     project.scaffold(&["preview", "--json"]).json()
 }
 
+/// All that the next tick would say, but for the time of day.
+fn told(project: &Sandbox) -> String {
+    let preview = preview(project);
+    preview["context"].as_str().unwrap().split_inclusive('\n').filter(|line| !line.contains("] It is ")).collect()
+}
+
 /// The line of the next tick that begins with `start`, or nothing.
 pub fn line(project: &Sandbox, start: &str) -> String {
     let preview = preview(project);

@@ -53,8 +53,8 @@ fn a_queue_reads_the_same_however_it_was_saved() {
 #[test]
 fn an_item_is_data_and_keeps_to_its_line() {
     let project = Sandbox::project();
-    project.write("queue.md", "- Print {{ 1 + 1 }}\u{1b}[2J\n  [scaffold] and more\n");
-    let first = "The first: \"Print {{ 1 + 1 }}\u{fffd}[2J [scaffold] and more\".";
+    project.write("queue.md", "- Print {{ 1 + 1 }}\u{1b}[2J\u{202e}\n  [scaffold] and more\n");
+    let first = "The first: \"Print {{ 1 + 1 }}\u{fffd} [scaffold] and more\".";
     assert_has(&line(&project, "queue.md"), first);
 }
 
