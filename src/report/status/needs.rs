@@ -72,7 +72,7 @@ fn current_troubles(facts: &Facts, r#loop: &Loop, faults: &Faults) -> Vec<String
     let mut recorded = troubles::current(&facts.project);
     // The file was just read, which tells more than a record of it.
     recorded.remove(&Kind::Config);
-    let history = faults.history.map(problem::describe).or(facts.git().error.clone());
+    let history = faults.history.map(problem::describe).or(facts.uncommitted().err());
     let found = [faults.config.map(problem::describe), facts.queue().error.clone(), history];
     dead.into_iter()
         .chain(recorded.into_values().map(|trouble| trouble.what))

@@ -43,9 +43,7 @@ fn committed(project: &Sandbox) -> Vec<String> {
 
 /// What the person is told of the briefs that need them.
 fn told_to_person(project: &Sandbox) -> String {
-    project.configure("notify.command", "'cat >>~/told'");
-    project.settle();
-    std::fs::read_to_string(project.home().join("told")).unwrap_or_default()
+    project.scaffold(&["status"]).stdout
 }
 
 /// A Word file with these parts, each named from `word/`.
