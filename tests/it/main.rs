@@ -2,10 +2,10 @@
 
 mod ablate;
 mod audit;
+mod briefs;
 mod cues;
 mod deploy;
 mod doctor;
-mod briefs;
 mod facts;
 mod hooks;
 mod init;

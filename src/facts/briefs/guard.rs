@@ -49,6 +49,8 @@ pub fn to_commit(facts: &Facts) -> Result<Vec<PathBuf>> {
 /// Those worth a word to the person, each with its reason. One that they committed anyway is not.
 pub(super) fn held_back<'a>(facts: &Facts, files: &'a [Scanned]) -> Vec<(&'a Scanned, String)> {
     let told = files.iter().filter(|it| it.file.kind != Kind::Litter && !it.is_arriving);
+    // One that cannot be read is reported as that.
+    let told = told.filter(|it| it.content.unreadable.is_none());
     let mut held: Vec<_> = told.filter_map(|it| Some((it, it.content.held.clone()?))).collect();
     if !held.is_empty()
         && let (Ok(index), Ok(changes)) = (facts.index(), facts.changes())

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use quick_xml::Reader;
 use quick_xml::escape::{resolve_predefined_entity, unescape};
 use quick_xml::events::{BytesStart, Event};
@@ -24,7 +24,7 @@ pub fn is_word(path: &Path) -> bool {
 
 /// Headings, list entries and table rows are marked as in Markdown.
 pub fn text(path: &Path) -> Result<String> {
-    let mut archive = ZipArchive::new(File::open(path)?)?;
+    let mut archive = ZipArchive::new(File::open(path)?).context("it is damaged, locked or of the old format")?;
     let mut words = paragraphs(&unpack(archive.by_name("word/document.xml")?)?)?;
     for (part, title) in NOTES {
         let Ok(part) = archive.by_name(part) else { continue };

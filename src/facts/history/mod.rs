@@ -44,8 +44,6 @@ pub struct Commit {
     pub committed: DateTime<Utc>,
     pub subject: String,
     pub is_work: bool,
-    /// Made by `scaffold`: it carries our trailer, and is no work.
-    pub is_ours: bool,
     /// The documents that it edited: INTENT.md only if by more than whitespace or a rename.
     pub changed: Vec<Document>,
 }
@@ -77,15 +75,7 @@ pub fn walk(dir: &Path) -> Result<impl Iterator<Item = Result<Commit>> + use<>> 
             let (id, subject) = log.label();
             let [at, committed] =
                 [entry.authored, entry.committed].map(|time| DateTime::from_timestamp(time, 0).unwrap_or_default());
-            return Ok(Some(Commit {
-                id,
-                at,
-                committed,
-                subject,
-                is_work: entry.is_work,
-                is_ours: entry.is_ours,
-                changed,
-            }));
+            return Ok(Some(Commit { id, at, committed, subject, is_work: entry.is_work, changed }));
         }
         Ok(None)
     };

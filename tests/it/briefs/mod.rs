@@ -43,7 +43,7 @@ fn committed(project: &Sandbox) -> Vec<String> {
 
 /// What the person is told of the briefs that need them.
 fn told_to_person(project: &Sandbox) -> String {
-    project.scaffold(&["status"]).stdout
+    project.scaffold(&["status"]).stdout.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// A Word file with these parts, each named from `word/`.
