@@ -30,21 +30,29 @@ pub struct Tuning {
     pub too_often: Vec<String>,
 }
 
+#[derive(Default)]
+struct Tally<'a> {
+    fires: usize,
+    bytes: usize,
+    times_by_session: BTreeMap<&'a str, Vec<DateTime<Utc>>>,
+}
+
 pub fn tune(library: &Library, journal: &[Entry]) -> Tuning {
-    let mut by_name: BTreeMap<&str, (usize, usize, BTreeMap<&str, Vec<DateTime<Utc>>>)> = BTreeMap::new();
+    let mut by_name: BTreeMap<&str, Tally> = BTreeMap::new();
     for entry in journal {
         if let Event::CueFired { name, moment, session, bytes } = &entry.event {
-            let (fires, total, times) = by_name.entry(name).or_default();
-            (*fires, *total) = (*fires + 1, *total + bytes);
-            times.entry(session).or_default().extend((moment != "tick").then_some(entry.at));
+            let tally = by_name.entry(name).or_default();
+            tally.fires += 1;
+            tally.bytes += bytes;
+            tally.times_by_session.entry(session).or_default().extend((moment != "tick").then_some(entry.at));
         }
     }
     let (mut cues, mut never) = (Vec::new(), Vec::new());
     for (entry, cue) in library.working() {
         let name = entry.name.clone();
         match by_name.remove(name.as_str()) {
-            Some((fires, bytes, times)) => {
-                let most_in_an_hour = times.into_values().map(most_in_an_hour).max().unwrap_or(0);
+            Some(Tally { fires, bytes, times_by_session }) => {
+                let most_in_an_hour = times_by_session.into_values().map(most_in_an_hour).max().unwrap_or(0);
                 cues.push(Usage { name, fires, tokens: bytes.div_ceil(BYTES_PER_TOKEN), most_in_an_hour });
             }
             None if entry.origin != Origin::BuiltIn && !cue.is_gate() => never.push(name),

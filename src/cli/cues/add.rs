@@ -12,8 +12,11 @@ use crate::problem::{problem, usage};
 use crate::project::CUES;
 use crate::text;
 
-/// What a person may choose, the fields that it sets, and the trigger to ask for with its question.
-const OCCASIONS: [(&str, &str, Option<(&str, &str)>); 8] = [
+/// A field, and the question that asks for it.
+type Trigger = (&'static str, &'static str);
+
+/// What a person may choose, the fields that it sets, and the trigger to ask for.
+const OCCASIONS: [(&str, &str, Option<Trigger>); 8] = [
     ("Before a command, holding it once", "on: before\naction: hold", Some(COMMAND)),
     ("Before a command, refusing it always", "on: before\naction: deny", Some(COMMAND)),
     ("After a command", "on: after", Some(COMMAND)),
@@ -31,7 +34,7 @@ const OCCASIONS: [(&str, &str, Option<(&str, &str)>); 8] = [
     ("At the start, and after each compaction", "on: [start, compact]\nevery: once", None),
     ("When a subagent starts", "on: subagent", None),
 ];
-const COMMAND: (&str, &str) = ("command", "Which command (a regex, such as ^terraform apply)");
+const COMMAND: Trigger = ("command", "Which command (a regex, such as ^terraform apply)");
 
 #[derive(clap::Args)]
 pub struct Args {
