@@ -31,10 +31,10 @@ fn a_mended_cue_is_no_longer_a_trouble() {
     let project = beside_a_sound_cue();
     cue(&project, "typo", "command: make", "{{ queue.opn }}");
     assert_has(&after_make(&project).0, "typo.md:4: unknown fact `queue.opn` (hint: did you mean `queue.open`?)");
-    assert_has(&project.read(".scaffold/local/troubles.json"), "typo.md");
+    assert_has(&project.scaffold(&["status"]).stdout, "typo.md");
     cue(&project, "typo", "command: make", "{{ queue.open }}");
     assert_has(&after_make(&project).1, "[scaffold] 0");
-    assert_lacks(&project.read(".scaffold/local/troubles.json"), "typo.md");
+    assert_lacks(&project.scaffold(&["status"]).stdout, "typo.md");
 }
 
 #[test]

@@ -103,7 +103,7 @@ fn making_transcripts_public_is_left_for_the_person() {
     project.scaffold(&["run", "--once"]).ok();
     model.wait_for("left for the user");
     assert!(!project.home().join("gh").exists());
-    assert_eq!(project.journal("declined")[0]["detail"], "gh repo create --public");
+    assert_has(&project.scaffold(&["status"]).stdout, "Bash: gh repo create --public");
 }
 
 #[test]
