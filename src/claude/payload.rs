@@ -14,6 +14,8 @@ pub const CONTEXT_LIMIT: usize = 9000;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Step {
     pub tool: String,
+    /// The call's id, as in the transcript.
+    pub call: Option<String>,
     /// The shell line, if it runs one.
     pub command: Option<String>,
     /// The file that it reads or writes, as the client names it.
@@ -33,6 +35,7 @@ impl Step {
         let other = || field(&["/url", "/query", "/pattern", "/questions/0/question", "/description"]);
         Self {
             tool: tool.into(),
+            call: None,
             subject: command.clone().or(file.clone()).or_else(other).unwrap_or_default(),
             command,
             file: file.map(PathBuf::from),
@@ -97,6 +100,7 @@ struct Fields {
     prompt: Option<String>,
     tool_name: Option<String>,
     tool_input: Value,
+    tool_use_id: Option<String>,
     notification_type: Option<String>,
     message: Option<String>,
     trigger: Option<String>,
@@ -112,7 +116,7 @@ impl Payload {
         let event = match event_name {
             "SessionStart" => Event::SessionStart { after_compaction: fields.source.as_deref() == Some("compact") },
             "UserPromptSubmit" => Event::Prompt(fields.prompt.unwrap_or_default()),
-            "PreToolUse" => Event::BeforeStep(step()),
+            "PreToolUse" => Event::BeforeStep(Step { call: fields.tool_use_id.clone(), ..step() }),
             "PostToolUse" => Event::AfterStep(step()),
             "PostToolUseFailure" => Event::AfterStep(Step { failed: true, ..step() }),
             "PermissionRequest" => Event::PermissionAsked(step()),

@@ -44,7 +44,7 @@ struct Hold {
     words: String,
     subject: String,
     /// Another call of the same reply was made before the words were read, and is no retry.
-    reply: Option<String>,
+    call: Option<String>,
     retried: Option<String>,
 }
 
@@ -90,7 +90,7 @@ impl Ledger {
         let (step, words, subject) = (scope.session.steps(), fingerprint(words), fingerprint(scope.cause.subject()));
         self.holds.retain(|hold| step.abs_diff(hold.step) <= PASSES_FOR);
         let is_same = |hold: &Hold| hold.subject == subject || hold.retried.as_ref() == Some(&subject);
-        let is_read = |hold: &Hold| hold.reply.is_none() || hold.reply.as_deref() != scope.session.reply();
+        let is_read = |hold: &Hold| !scope.session.made_together(hold.call.as_deref(), scope.cause.call.as_deref());
         let is_corrected = |hold: &Hold| {
             hold.retried.is_none() && hold.words == words && step <= hold.step + RETRY_WITHIN && is_read(hold)
         };
@@ -100,8 +100,8 @@ impl Ledger {
 
     pub fn note_hold(&mut self, name: &str, words: &str, scope: &Scope) {
         let (words, subject) = (fingerprint(words), fingerprint(scope.cause.subject()));
-        let (step, reply) = (scope.session.steps(), scope.session.reply().map(Into::into));
-        self.holds.push(Hold { name: name.into(), step, words, subject, reply, retried: None });
+        let (step, call) = (scope.session.steps(), scope.cause.call.clone());
+        self.holds.push(Hold { name: name.into(), step, words, subject, call, retried: None });
     }
 }
 

@@ -29,6 +29,7 @@ pub struct Cause {
     pub moment: Moment,
     pub prompt: Option<String>,
     pub tool: Option<String>,
+    pub call: Option<String>,
     pub command: Option<String>,
     /// From the project's root, if it is inside.
     pub file: Option<String>,
@@ -73,6 +74,7 @@ impl Scope {
             moment: occasion.moment,
             prompt: occasion.prompt.map(Into::into),
             tool: step.map(|step| step.tool.clone()),
+            call: step.and_then(|step| step.call.clone()),
             command: step.and_then(|step| step.command.clone()),
             file: step
                 .and_then(|step| step.file.as_ref())

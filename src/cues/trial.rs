@@ -114,7 +114,7 @@ pub fn replay(library: &Library, facts: &Arc<Facts>, lines: impl Iterator<Item =
             player.in_subagent = line.in_subagent;
             player.play(if line.in_subagent { Moment::Subagent } else { Moment::Start }, None, None);
         }
-        player.reading = Reading::of(&line.entry).or(player.reading.take());
+        player.reading = Reading::of(&line.entry).or(player.reading);
         match line.entry {
             Entry::Prompt(prompt) if prompt.trim() == TICK => {
                 player.replay.ticks += 1;
@@ -177,7 +177,9 @@ impl Player<'_> {
         let occasion = Occasion { prompt, step, agent, interrupts: prompt.is_some(), ..Occasion::new(moment, SESSION) };
         let mut scope = Scope::new(self.facts, &occasion, false);
         scope.now = self.now;
-        scope.session = Session::recorded(self.trail.clone(), self.reading.clone(), self.replay.compactions).into();
+        scope.session =
+            Session::recorded(self.trail.clone(), self.reading.and_then(Reading::tokens), self.replay.compactions)
+                .into();
         let matched = engine::sort(self.library, &scope).matched;
         for verdict in engine::decide(self.library, matched, &scope, &mut self.ledger, occasion.room) {
             if verdict.said().is_some() || verdict.outcome == Outcome::NeedsRun {

@@ -29,7 +29,7 @@ pub struct Session {
     compactions_file: Option<PathBuf>,
     transcript: Option<PathBuf>,
     trail: OnceLock<Vec<u8>>,
-    reading: OnceLock<Option<Reading>>,
+    tokens: OnceLock<Option<u64>>,
     compactions: OnceLock<u32>,
 }
 
@@ -45,8 +45,8 @@ impl Session {
     }
 
     /// A point in a recorded session. `trail` holds the [`mark`] of each step so far.
-    pub fn recorded(trail: Vec<u8>, reading: Option<Reading>, compactions: u32) -> Self {
-        Self { trail: trail.into(), reading: reading.into(), compactions: compactions.into(), ..Self::default() }
+    pub fn recorded(trail: Vec<u8>, tokens: Option<u64>, compactions: u32) -> Self {
+        Self { trail: trail.into(), tokens: tokens.into(), compactions: compactions.into(), ..Self::default() }
     }
 
     pub fn note_step(&self, step: Option<&Step>) -> Result<()> {
@@ -65,20 +65,17 @@ impl Session {
 
     /// The size of the context at the last reply.
     pub fn tokens(&self) -> Option<u64> {
-        self.reading()?.tokens()
+        *self.tokens.get_or_init(|| Reading::latest(self.transcript.as_deref()?)?.tokens())
     }
 
-    /// The id of the model's latest reply, which all the calls of one batch share.
-    pub fn reply(&self) -> Option<&str> {
-        if let Reading::Reply { id, .. } = self.reading()? { Some(id) } else { None }
+    /// Whether one reply made both calls, as far as is known.
+    pub fn made_together(&self, earlier: Option<&str>, later: Option<&str>) -> bool {
+        let known = self.transcript.as_deref().zip(earlier.zip(later));
+        known.is_some_and(|(transcript, (earlier, later))| context::are_one_batch(transcript, earlier, later))
     }
 
     pub fn compactions(&self) -> u32 {
         *self.compactions.get_or_init(|| self.compactions_file.as_deref().map_or(0, state::load))
-    }
-
-    fn reading(&self) -> Option<&Reading> {
-        self.reading.get_or_init(|| Reading::latest(self.transcript.as_deref()?)).as_ref()
     }
 
     fn trail(&self) -> &[u8] {
