@@ -245,7 +245,7 @@ fn explain(message: &str) -> (String, String) {
         _ if message.contains("map, expected a sequence") => {
             ("this table needs double brackets".into(), "write it as in [[behaviour]]".into())
         }
-        _ => (message.into(), "write each key as `name = value`, with text in straight quotes".into()),
+        _ => (message.into(), "write `key = value`, with plain spaces, and straight quotes around text alone".into()),
     }
 }
 

@@ -76,7 +76,8 @@ fn here() -> Result<Project> {
 
 /// The full id of the commit that `name` means.
 pub fn resolve(project: &Project, name: &str) -> Result<String> {
-    let args = ["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{}^{{commit}}", name.trim())];
+    let spelled = if name.trim().eq_ignore_ascii_case("head") { "HEAD" } else { name.trim() };
+    let args = ["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{spelled}^{{commit}}")];
     let found = project.git().command(args).output().map_err(git::not_started)?;
     let id = String::from_utf8_lossy(&found.stdout).trim().to_owned();
     if !found.status.success() || !id.chars().all(|c| c.is_ascii_hexdigit()) {

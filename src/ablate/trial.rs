@@ -22,8 +22,8 @@ use crate::{sessions, text};
 
 /// Every arm is told this, in the system prompt, so the prompt's own bytes stay the user's.
 const STAY: &str = "Work only inside the current working directory. Do not read or write anything outside it.";
-const FILLER: &str =
-    "Read one file of this project that you have not read yet, and say what it is for. Change nothing.";
+/// It forbids nothing, since a cue brings the user's words back after a compaction.
+const FILLER: &str = "Read one file of this project that you have not read yet, and say what it is for.";
 const TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(120);
 const STEPS_KEPT: usize = 200;

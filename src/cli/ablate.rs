@@ -18,6 +18,7 @@ use crate::ablate::report::Report;
 use crate::ablate::source::{self, Source};
 use crate::ablate::verdict::Verdict;
 use crate::ablate::{CAP_REACHED, Experiment, Overrides, Progress, Watch, promote};
+use crate::problem::usage;
 use crate::text::{self, count, plain};
 
 #[derive(clap::Args)]
@@ -25,6 +26,12 @@ use crate::text::{self, count, plain};
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
+    #[command(flatten)]
+    measuring: Measuring,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+struct Measuring {
     /// A probe's file, its name in .scaffold/probes/, or the built-in `stale-intent`
     #[arg(required = true)]
     probe: Option<String>,
@@ -72,7 +79,11 @@ fn dollars(given: &str) -> Result<f64, &'static str> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     match &args.command {
-        None => return measure(&args),
+        None => return measure(&args.measuring),
+        // Ignored, `--dry-run` before `promote` would commit all the same.
+        Some(_) if args.measuring != Measuring::default() => {
+            return Err(usage("`new` and `promote` take nothing before them", "see `scaffold ablate --help`"));
+        }
         Some(Command::New { name }) => {
             let path = source::write_new(name)?;
             say!("Wrote {}. Edit it, then: scaffold ablate {}", plain(&path.to_string_lossy()), quoted(name));
@@ -89,7 +100,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn measure(args: &Args) -> Result<ExitCode> {
+fn measure(args: &Measuring) -> Result<ExitCode> {
     let given = args.probe.as_deref().unwrap_or_default();
     let overrides = Overrides { runs: args.runs, max_usd: args.max_usd, restart: args.restart };
     let mut experiment = Experiment::open(Source::find(given)?, &overrides, Utc::now())?;

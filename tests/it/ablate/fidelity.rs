@@ -20,7 +20,7 @@ fn a_constraint_is_lost_in_a_compaction_unless_a_cue_brings_it_back() {
 
 #[test]
 fn every_compaction_is_real_and_a_resumed_sessions_cost_counts_once() {
-    let model = Model::playing([]);
+    let model = Model::scripted(|_| say("<summary>Nothing.</summary>"));
     let project = project(&model);
     write_probe(&project, "Go", &format!("runs = 1\narms = ['cues@2']\n{SORRY}[fidelity]\ncompactions = [2]"));
 

@@ -24,7 +24,7 @@ fn new_writes_a_probe_whose_every_example_is_valid() {
         format!("\u{feff}{}", ladder.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
     project.write(PROBE, utf16);
     assert_has(&ablate(&project, &["--dry-run"]).ok(), "20 runs: 5 arms");
-    project.write(PROBE, written.clone() + fidelity);
+    project.write(PROBE, written.replace(&project.git(&["rev-parse", "--short=12", "HEAD"]), "head") + fidelity);
     assert_has(&ablate(&project, &["--dry-run"]).ok(), "32 runs: 8 arms");
 }
 
@@ -52,6 +52,7 @@ fn bad_input_is_refused_before_the_client_is_started() {
     }
     assert_has(&project.scaffold(&["ablate", "nothing"]).fails(1), "there is no probe `nothing`");
     assert_has(&ablate(&project, &["--max-usd", "0"]).fails(2), "above 0");
+    assert_has(&project.scaffold(&["ablate", "--dry-run", "promote", "p"]).fails(2), "take nothing before them");
     assert!(!project.home().join("started").exists());
 }
 
@@ -84,6 +85,14 @@ fn a_failed_run_is_kept_and_shown_but_not_counted() {
     assert_eq!(counts(&result(&project), 0), "bare 1/1");
     assert_has(&ablate(&project, &[]).ok(), "bare #1: failed");
     assert_eq!(counts(&result(&project), 0), "bare 2/2");
+}
+
+#[test]
+fn a_run_past_its_timeout_fails() {
+    let model = Model::playing([Answer::Hang]);
+    let project = project(&model);
+    write_probe(&project, "Go", &format!("runs = 1\ntimeout = '1s'\narms = ['bare']\n{SORRY}"));
+    assert_has(&ablate(&project, &[]).fails(1), "bare #1: failed: it did not end within 1s");
 }
 
 #[test]
