@@ -11,6 +11,7 @@ mod hook;
 mod problem;
 mod process;
 mod project;
+mod projection;
 mod report;
 mod schedule;
 mod sessions;

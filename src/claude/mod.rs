@@ -1,5 +1,6 @@
 //! All that we know of the Claude Code client.
 
+pub mod api;
 pub mod checkup;
 pub mod client;
 pub mod context;

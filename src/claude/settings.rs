@@ -252,6 +252,23 @@ pub fn has_status_line(root: &Path) -> bool {
     has(root, SHARED) || has(root, LOCAL) || user_folder().is_some_and(|folder| has(&folder, "settings.json"))
 }
 
+/// The `env` of each settings file, with the file's name, the strongest first.
+pub(super) fn variables(root: &Path) -> Vec<(String, Value)> {
+    let own = user_folder().map(|folder| folder.join("settings.json"));
+    [root.join(LOCAL), root.join(SHARED)].into_iter().chain(own).filter_map(variables_in).collect()
+}
+
+/// The same for an administrator's files, which beat every flag.
+pub(super) fn managed_variables() -> Vec<(String, Value)> {
+    let folders = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"];
+    folders.iter().filter_map(|folder| variables_in(Path::new(folder).join("managed-settings.json"))).collect()
+}
+
+fn variables_in(file: PathBuf) -> Option<(String, Value)> {
+    let name = file.display().to_string();
+    Some((name.clone(), Settings::load(Path::new(""), &name).ok()?.values.shift_remove("env")?))
+}
+
 /// Whether the user has accepted the client's trust dialog for this folder, or for one above it
 /// in the same repository.
 pub fn is_trusted(root: &Path) -> bool {

@@ -12,6 +12,7 @@ mod init;
 mod new;
 mod out;
 mod preview;
+mod proxy;
 mod run;
 mod start;
 mod status;
@@ -81,6 +82,8 @@ enum Command {
     Uninstall(uninstall::Args),
     /// Find out whether a behaviour is the model's or the configuration's, and whether a fix works
     Ablate(ablate::Args),
+    /// Serve the projection proxy, or estimate what it would save
+    Proxy(proxy::Args),
 }
 
 /// Runs the command that the process's arguments name.
@@ -122,6 +125,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Deploy(args) => deploy::run(args),
         Command::Completions(args) => completions::run(args),
         Command::Uninstall(args) => uninstall::run(args),
+        Command::Proxy(args) => proxy::run(args),
     }
 }
 

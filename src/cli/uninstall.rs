@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::choices;
 use super::out::say;
 use crate::generate::uninstall;
-use crate::text;
+use crate::{projection, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,6 +24,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let left = uninstall::uninstall(&removal.plan)?;
+    projection::worker::remove(&project)?;
     say!("scaffold is out of {}/. Your work, briefs and transcripts stay.", text::plain(&project.name()));
     choices::list_changes(&removal.plan);
     if !removal.edited.is_empty() {

@@ -20,6 +20,7 @@ mod spool;
 mod watch;
 
 pub use archive::{Transcript, transcripts};
+pub use names::PartName;
 pub use publish::{Also, NOT_COMMITTED, publish, publish_in_background, wait_for_publisher};
 pub use redact::{Redactor, holds_secret, redact};
 pub use repo::why_git_is_busy;

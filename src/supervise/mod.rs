@@ -28,7 +28,7 @@ use crate::project::troubles::{self, Kind};
 use crate::project::{Project, SHIM};
 use crate::tick::clock::Clock;
 use crate::tick::state::{Hold, LoopState};
-use crate::{generate, sessions, tick};
+use crate::{generate, projection, sessions, tick};
 
 /// Checks all that a loop needs, before anything starts.
 pub fn preflight(project: &Project) -> Result<(Config, Client)> {
@@ -39,6 +39,7 @@ pub fn preflight(project: &Project) -> Result<(Config, Client)> {
         problem(format!("{error:#}"), "the project must be in a git repository; `scaffold init` makes one")
     })?;
     check_wiring(project)?;
+    projection::Managed::check(project, &config)?;
     Ok((config, client))
 }
 
@@ -64,6 +65,7 @@ pub struct Supervisor<'a> {
     ownership: Ownership,
     signalled: Arc<AtomicBool>,
     briefs: briefs::Watcher,
+    proxy: projection::Managed,
     _awake: Option<awake::Guard>,
 }
 
@@ -89,7 +91,8 @@ impl<'a> Supervisor<'a> {
         })?;
         journal::record(project, clock.now(), Event::LoopStarted { mode })?;
         let (briefs, signalled) = (briefs::Watcher::new(&facts), Arc::default());
-        Ok(Self { project: project.clone(), clock, config, ownership, signalled, briefs, _awake: None })
+        let proxy = projection::Managed::default();
+        Ok(Self { project: project.clone(), clock, config, ownership, signalled, briefs, proxy, _awake: None })
     }
 
     /// Readies this process and the project for a real client.
@@ -110,8 +113,9 @@ impl<'a> Supervisor<'a> {
         Options { model: agent.model.as_deref(), permission_mode: Some(&agent.permission_mode), allow: &agent.allow }
     }
 
-    /// Marks a client as this loop's, and gives the mark of its launch.
-    fn mark(&self, command: &mut std::process::Command) -> Result<String> {
+    /// Marks a client as this loop's, routes it through the proxy if that is on, and gives the mark of its launch.
+    fn mark(&mut self, command: &mut std::process::Command) -> Result<String> {
+        self.proxy.apply(&self.project, &self.config, command)?;
         let launch = uuid::Uuid::new_v4().to_string();
         command.env(LOOP_MARK, &self.ownership.owner.token).env(LAUNCH_MARK, &launch);
         command.env("SCAFFOLD_BIN", process::own_binary()?);

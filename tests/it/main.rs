@@ -13,6 +13,7 @@ mod install;
 mod log;
 mod new;
 mod notify;
+mod projection;
 mod run;
 mod start;
 mod status;

@@ -79,7 +79,8 @@ pub fn omitted(reason: &str, offset: u64) -> Map<String, Value> {
     ])
 }
 
-fn salvage(bytes: &[u8]) -> Option<Map<String, Value>> {
+/// What can be read of a line that is not strict JSON.
+pub fn salvage(bytes: &[u8]) -> Option<Map<String, Value>> {
     let text = String::from_utf8_lossy(bytes);
     let text = mend(text.trim_start_matches('\u{feff}'));
     let parse = |json: &str| serde_json::from_str::<Map<String, Value>>(json).ok();

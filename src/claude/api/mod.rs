@@ -1,0 +1,91 @@
+//! What the client sends to the Messages API, and where it sends it.
+
+pub mod draft;
+pub mod history;
+pub mod notes;
+pub mod recorded;
+pub mod route;
+pub mod tools;
+
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+pub const MESSAGES_PATH: &str = "/v1/messages";
+/// The rule of thumb behind every token figure of ours. No tokenizer is public.
+pub const BYTES_PER_TOKEN: usize = 4;
+/// An image or a PDF is billed by what it shows, and not by the length of its encoding.
+const MEDIA_WEIGHT: usize = 1600 * BYTES_PER_TOKEN;
+const BREAKPOINT: &str = "cache_control";
+
+/// A request's body. What is not rebuilt goes out in the bytes in which it came.
+pub struct Request<'a> {
+    fields: BTreeMap<String, &'a RawValue>,
+    raw_messages: Vec<&'a RawValue>,
+    pub messages: Vec<Value>,
+}
+
+impl<'a> Request<'a> {
+    /// The request, if a line of its system prompt is `marker`. In the conversation, as when an
+    /// agent reads the worker's file, a marker means nothing.
+    pub fn marked(body: &'a [u8], marker: &str) -> Option<Self> {
+        memchr::memmem::find(body, marker.as_bytes())?;
+        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(body).ok()?;
+        let system: Value = serde_json::from_str(fields.get("system")?.get()).ok()?;
+        texts(&system).flat_map(str::lines).find(|line| line.trim() == marker)?;
+        let raw_messages: Vec<&RawValue> = serde_json::from_str(fields.remove("messages")?.get()).ok()?;
+        let messages = raw_messages.iter().map(|raw| serde_json::from_str(raw.get()).ok()).collect::<Option<_>>()?;
+        Some(Self { fields, raw_messages, messages })
+    }
+
+    /// The bytes of the system prompt and the tools.
+    pub fn fixed_weight(&self) -> usize {
+        ["system", "tools"].iter().flat_map(|name| self.fields.get(*name)).map(|raw| raw.get().len()).sum()
+    }
+}
+
+/// The bytes that the model reads of a value. It is the same with and without a breakpoint, which
+/// the client moves on with every request.
+pub fn weight(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(weight).sum(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| match key.as_str() {
+                "type" | BREAKPOINT => 0,
+                "source" if value["type"] == "base64" => MEDIA_WEIGHT,
+                _ => weight(value),
+            })
+            .sum(),
+        _ => 1,
+    }
+}
+
+pub fn tokens(bytes: usize) -> u64 {
+    bytes.div_ceil(BYTES_PER_TOKEN) as u64
+}
+
+/// The body of an error reply, in the API's own shape.
+pub fn error_body(kind: &str, message: &str) -> String {
+    json!({"type": "error", "error": {"type": kind, "message": message}}).to_string()
+}
+
+/// The blocks of a `content` field. One that is a plain string has none.
+fn blocks(content: &Value) -> &[Value] {
+    content.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn text_of(block: &Value) -> Option<&str> {
+    block["text"].as_str().filter(|_| block["type"] == "text")
+}
+
+/// The texts of a `content` field, in either of its forms.
+fn texts(content: &Value) -> impl Iterator<Item = &str> {
+    content.as_str().into_iter().chain(blocks(content).iter().filter_map(text_of))
+}
+
+fn text_block(text: &str) -> Value {
+    json!({"type": "text", "text": text})
+}

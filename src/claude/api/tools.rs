@@ -1,0 +1,226 @@
+//! What a call of one of the client's tools did, as far as its result proves.
+
+use serde_json::Value;
+
+use super::notes::{self, Channel, Note};
+use super::{blocks, texts};
+
+/// Tools that change no file. Any other, known or not, may change every file.
+const HARMLESS: [&str; 12] = [
+    "AskUserQuestion",
+    "Glob",
+    "Grep",
+    "Read",
+    "TaskCreate",
+    "TaskGet",
+    "TaskList",
+    "TaskUpdate",
+    "TodoWrite",
+    "ToolSearch",
+    "WebFetch",
+    "WebSearch",
+];
+/// Older clients stop a read here without saying so.
+const SILENT_LINE_LIMIT: usize = 2000;
+
+pub struct Call<'a> {
+    pub id: &'a str,
+    pub tool: &'a str,
+    /// The result's text, less the client's reminders.
+    pub output: Vec<&'a str>,
+    pub failed: bool,
+    pub(super) block: &'a Value,
+    pub(super) result: &'a Value,
+}
+
+pub enum Effect<'a> {
+    /// `lines` is `None` for what is no text, such as an image.
+    Read {
+        path: &'a str,
+        lines: Option<Lines>,
+    },
+    /// The client withheld the file, and pointed to an earlier read.
+    ReadAgain {
+        path: &'a str,
+    },
+    /// `exact` is false if the file may differ from what the call alone would make of it.
+    Wrote {
+        path: &'a str,
+        text: &'a str,
+        exact: bool,
+    },
+    Edited {
+        path: &'a str,
+        edit: Edit<'a>,
+        exact: bool,
+    },
+    LoadedTools,
+    /// `goes_on` after its result, in the background.
+    Ran {
+        may_write: bool,
+        goes_on: bool,
+    },
+}
+
+pub struct Lines {
+    pub first: usize,
+    pub text: String,
+    pub whole: bool,
+}
+
+pub struct Edit<'a> {
+    old: &'a str,
+    new: &'a str,
+    pub everywhere: bool,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn of(block: &'a Value, result: &'a Value, notes: &mut Vec<Note<'a>>) -> Option<Self> {
+        let (id, tool) = (block["id"].as_str()?, block["name"].as_str()?);
+        let output: Vec<&str> = texts(&result["content"]).map(|text| notes::off_result(text, notes)).collect();
+        let failed = result["is_error"] == true;
+        for text in &output {
+            if tool == "AskUserQuestion" || (failed && text.contains("the user said:")) {
+                notes.push(Note::Lasting(Channel::Result, text));
+            } else if failed && text.starts_with("[scaffold] ") {
+                notes.push(Note::Cue(Channel::Result, text));
+            }
+        }
+        Some(Self { id, tool, output, failed, block, result })
+    }
+
+    /// The call in words. Two calls that do the same have the same label.
+    pub fn label(&self) -> String {
+        let input = &self.block["input"];
+        match input["command"].as_str() {
+            Some(command) if self.tool == "Bash" => format!("$ {command}"),
+            _ => format!("{} {input}", self.tool),
+        }
+    }
+
+    /// The file that it reads or writes.
+    pub fn path(&self) -> Option<&'a str> {
+        self.block["input"]["file_path"].as_str().filter(|_| self.reads() || self.writes())
+    }
+
+    pub fn reads(&self) -> bool {
+        self.tool == "Read"
+    }
+
+    pub fn writes(&self) -> bool {
+        matches!(self.tool, "Edit" | "Write")
+    }
+
+    /// Whether the client answered a read by pointing to an earlier one.
+    pub fn is_withheld(&self) -> bool {
+        self.reads() && ["File unchanged since", "Wasted call"].iter().any(|start| self.text().starts_with(start))
+    }
+
+    /// Whether both ask for the same lines of the same file.
+    pub fn reads_the_same_as(&self, other: &Call) -> bool {
+        let same = |field: &&str| self.block["input"][field] == other.block["input"][field];
+        self.reads() && other.reads() && ["file_path", "offset", "limit"].iter().all(same)
+    }
+
+    /// The deferred tools that its result makes callable.
+    pub fn loaded_tools(&self) -> impl Iterator<Item = &'a str> {
+        let references = blocks(&self.result["content"]).iter().filter(|block| block["type"] == "tool_reference");
+        references.filter_map(|block| block["tool_name"].as_str())
+    }
+
+    /// Whether its result holds more than text, such as an image.
+    pub fn has_media(&self) -> bool {
+        blocks(&self.result["content"]).iter().any(|block| block["type"] != "text")
+    }
+
+    pub fn effect(&self) -> Effect<'a> {
+        let input = &self.block["input"];
+        let field = |name: &str| input[name].as_str();
+        let path = self.path().filter(|_| !self.failed);
+        let trusted = !self.text().contains("modified");
+        match (self.tool, path, field("content"), field("old_string"), field("new_string")) {
+            ("Read", Some(path), ..) if self.is_withheld() => Effect::ReadAgain { path },
+            ("Read", Some(path), ..) => Effect::Read { path, lines: self.lines() },
+            ("Write", Some(path), Some(text), ..) | ("Edit", Some(path), _, Some(""), Some(text)) => {
+                Effect::Wrote { path, text, exact: trusted && is_written_as_is(text) }
+            }
+            ("Edit", Some(path), _, Some(old), Some(new)) => {
+                let everywhere = input["replace_all"] == true || input["replace_all"] == "true";
+                Effect::Edited { path, edit: Edit { old, new, everywhere }, exact: trusted && is_written_as_is(new) }
+            }
+            _ if self.loaded_tools().next().is_some() => Effect::LoadedTools,
+            _ => {
+                let opening = self.text().lines().next().unwrap_or_default();
+                let detached = ["in background", "the background", "Async agent"].iter().any(|s| opening.contains(s));
+                let goes_on = detached || input["run_in_background"] == true || self.tool == "Monitor";
+                let may_write = !(HARMLESS.contains(&self.tool) || (self.writes() && self.failed));
+                Effect::Ran { may_write, goes_on: may_write && goes_on && !self.failed }
+            }
+        }
+    }
+
+    fn text(&self) -> &'a str {
+        self.output.first().copied().unwrap_or_default()
+    }
+
+    /// A read's result, less its line numbers.
+    fn lines(&self) -> Option<Lines> {
+        if self.text().starts_with("<system-reminder>Warning: the file exists but the contents are empty") {
+            return Some(Lines { first: 1, text: String::new(), whole: true });
+        }
+        let first = numbered(self.text().split('\n').next()?)?.0;
+        let input = &self.block["input"];
+        let mut whole = first == 1 && input["limit"].is_null();
+        let (mut text, mut count) = (String::with_capacity(self.text().len()), 0);
+        for line in self.text().split('\n') {
+            let Some((_, line)) = numbered(line).filter(|(number, _)| *number == first + count) else {
+                whole = false;
+                break;
+            };
+            if count > 0 {
+                text.push('\n');
+            }
+            text.push_str(line);
+            count += 1;
+        }
+        Some(Lines { first, text, whole: whole && count != SILENT_LINE_LIMIT })
+    }
+}
+
+impl Edit<'_> {
+    /// What the edit makes of `text`. `None` if the client must have matched something else, as it
+    /// does with curly quotes, or if that depends on text outside a part.
+    pub fn applied_to(&self, text: &str, whole: bool) -> Option<String> {
+        let found = text.matches(self.old).count();
+        if found == 0 || (found > 1 && !self.everywhere) {
+            return None;
+        }
+        // Such a text may have matched a line earlier, just outside the part.
+        let bytes = self.old.as_bytes();
+        if !whole && self.old.contains('\n') && (1..bytes.len()).any(|end| bytes.ends_with(&bytes[..end])) {
+            return None;
+        }
+        let mut old = self.old.to_owned();
+        // The client takes the line end with the text that it deletes.
+        if self.new.is_empty() && !old.ends_with('\n') {
+            if !whole {
+                return None;
+            }
+            old.extend(text.contains(&format!("{old}\n")).then_some('\n'));
+        }
+        Some(text.replace(&old, self.new))
+    }
+}
+
+fn numbered(line: &str) -> Option<(usize, &str)> {
+    let line = line.trim_start_matches(' ');
+    let (digits, rest) = line.split_at(line.bytes().take_while(u8::is_ascii_digit).count());
+    // Before a reminder, the client trims the tab off an empty last line.
+    let text = rest.strip_prefix(['\t', '→']).or(rest.is_empty().then_some(""))?;
+    Some((digits.parse::<u32>().ok()? as usize, text))
+}
+
+/// The client may trim the ends of the lines that it writes.
+fn is_written_as_is(text: &str) -> bool {
+    !text.split('\n').any(|line| line.ends_with(char::is_whitespace))
+}

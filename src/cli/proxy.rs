@@ -1,0 +1,87 @@
+//! `scaffold proxy`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::out::{self, BOLD, DIM, say};
+use crate::claude::api::route::{BASE_URL, Route};
+use crate::projection::{self, Estimate, Server, worker};
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Serve nothing, and show what projection would have saved on a recorded session
+    #[arg(long, value_name = "TRANSCRIPT", conflicts_with_all = ["port", "upstream"])]
+    estimate: Option<PathBuf>,
+
+    /// The port on 127.0.0.1 [default: a free one]
+    #[arg(long)]
+    port: Option<u16>,
+
+    /// Where requests go [default: where Claude Code would send them]
+    #[arg(long, value_name = "URL")]
+    upstream: Option<String>,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    match &args.estimate {
+        Some(transcript) if args.json => out::json(&projection::estimate(transcript)?)?,
+        Some(transcript) => print(&projection::estimate(transcript)?),
+        None => serve(&args)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn serve(args: &Args) -> Result<()> {
+    let project = super::current_project().ok();
+    let route = Route::find(project.as_ref().map_or(".".as_ref(), |project| project.root()), None)?;
+    let server = Server::start(args.port.unwrap_or(0), &route, args.upstream.as_deref(), project.clone())?;
+    project.as_ref().map(worker::install).transpose()?;
+    let (url, upstream) = (server.url(), server.upstream_name());
+    if args.json {
+        say!("{}", json!({"url": url, "upstream": upstream}));
+    } else {
+        say!("Listening on {url}, in front of {upstream}. Ctrl-C stops it.");
+        if project.is_none() {
+            say!("This folder is in no project, so there is no journal and no worker subagent.");
+        }
+        say!("Next: claude --settings '{}'", json!({"env": {BASE_URL: url}}));
+    }
+    server.wait()
+}
+
+fn print(estimate: &Estimate) {
+    let Estimate { before, after, .. } = estimate;
+    say!("{}, {}.", text::count(estimate.requests, "request"), text::count(estimate.folds, "fold"));
+    say!("{BOLD}{:<16}{:>14}{:>14}{:>9}{BOLD:#}", "Input tokens", "as recorded", "projected", "ratio");
+    for (name, before, after) in [
+        ("Raw", before.raw, after.raw),
+        ("Billed", before.billed, after.billed),
+        ("Largest request", before.largest, after.largest),
+    ] {
+        let ratio = before.max(1) as f64 / after.max(1) as f64;
+        say!(
+            "{name:<16}{:>14}{:>14}{ratio:>8.1}×",
+            indicatif::HumanCount(before).to_string(),
+            indicatif::HumanCount(after).to_string()
+        );
+    }
+    if estimate.skipped_lines > 0 {
+        out::warning(&format!("{} could not be read", text::count(estimate.skipped_lines, "line")));
+    }
+    say!(
+        "{DIM}As if a worker had taken every step. A replay cannot show the extra turns that a real model may take.{DIM:#}"
+    );
+    if after.billed < before.billed {
+        say!("Next: set `projection = true` under [context] in .scaffold/config.toml");
+    } else {
+        say!("Projection would not have paid on this session.");
+    }
+}

@@ -1,0 +1,119 @@
+//! What projection would have saved on a recorded session.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::fold;
+use super::record::Record;
+use crate::claude::api::history::History;
+use crate::claude::api::recorded::{self, Conversation};
+use crate::claude::{api, transcript};
+use crate::problem::problem;
+use crate::sessions::PartName;
+use crate::text;
+
+const SIZE_LIMIT: u64 = 1 << 30;
+/// Prices of a token, against one of fresh input.
+const CACHE_WRITE: f64 = 1.25;
+const CACHE_READ: f64 = 0.1;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Estimate {
+    pub requests: usize,
+    pub folds: usize,
+    pub before: Input,
+    pub after: Input,
+    /// Lines of the transcript that could not be read.
+    pub skipped_lines: u64,
+}
+
+/// Input tokens, over all requests.
+#[derive(Debug, Default, Serialize)]
+pub struct Input {
+    pub raw: u64,
+    /// In tokens of fresh input, with a cache that never expires.
+    pub billed: u64,
+    pub largest: u64,
+}
+
+impl Input {
+    fn add(&mut self, bytes: usize, cached: usize) {
+        let (tokens, cached) = (api::tokens(bytes), api::tokens(cached));
+        self.raw += tokens;
+        self.billed += (cached as f64 * CACHE_READ + (tokens - cached) as f64 * CACHE_WRITE).round() as u64;
+        self.largest = self.largest.max(tokens);
+    }
+}
+
+/// Replays a session and its subagents, each as if it had been a worker.
+pub fn estimate(path: &Path) -> Result<Estimate> {
+    let unusable = |file: &Path, cause: String| {
+        let hint = "give one session's folder in sessions/, or a .jsonl transcript under ~/.claude/projects/";
+        problem(format!("cannot replay {}: {cause}", file.display()), hint)
+    };
+    let streams = streams(path).map_err(|error| unusable(path, error.to_string()))?;
+    let sizes = streams.iter().flatten().flat_map(fs::metadata).map(|file| file.len());
+    if sizes.sum::<u64>() > SIZE_LIMIT {
+        return Err(unusable(path, format!("it is past the limit of {}", text::size(SIZE_LIMIT))));
+    }
+    let mut estimate = Estimate::default();
+    for parts in streams {
+        let skipped = recorded::read(&parts, |conversation| estimate.add(&conversation));
+        estimate.skipped_lines += skipped.map_err(|error| unusable(&parts[0], error.to_string()))?;
+    }
+    if estimate.requests == 0 {
+        return Err(unusable(path, "it holds no reply of a model".into()));
+    }
+    Ok(estimate)
+}
+
+/// The files of the session and of each subagent. One part of a log stands for all of it, since
+/// a part alone is too short to fold.
+fn streams(path: &Path) -> io::Result<Vec<Vec<PathBuf>>> {
+    let mut folder = path.canonicalize()?;
+    if PartName::parse(&folder).is_some() {
+        folder.pop();
+    } else if !folder.is_dir() {
+        let subagents = transcript::subagents(path).into_iter().map(|(_, file)| vec![file]);
+        return Ok([vec![path.to_owned()]].into_iter().chain(subagents).collect());
+    }
+    let mut streams = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for file in fs::read_dir(folder)? {
+        let file = file?.path();
+        if let Some(part) = PartName::parse(&file) {
+            streams.entry(part.agent).or_default().insert(part.number, file);
+        }
+    }
+    Ok(streams.into_values().map(|parts| parts.into_values().collect()).collect())
+}
+
+impl Estimate {
+    fn add(&mut self, conversation: &Conversation) {
+        let Some(History { head_weight, steps, .. }) = History::of(&conversation.messages) else { return };
+        let opening = conversation.fixed_weight + head_weight;
+        let mut folds = fold::folds(&steps).into_iter().peekable();
+        let mut record = Record::default();
+        let (mut before, mut after) = (opening, opening);
+        self.before.add(opening, 0);
+        self.after.add(opening, 0);
+        for (number, step) in (1..).zip(&steps) {
+            self.before.add(before + step.weight, before);
+            before += step.weight;
+            let mut cached = after;
+            after += step.weight;
+            if let Some(fold) = folds.next_if(|fold| fold.made_at == number) {
+                record.fold(&steps[..fold.folded]);
+                let kept = steps[fold.folded..number].iter().map(|step| step.weight);
+                (cached, after) =
+                    (opening, opening + record.messages().iter().map(api::weight).chain(kept).sum::<usize>());
+                self.folds += 1;
+            }
+            self.after.add(after, cached);
+        }
+        self.requests += steps.len() + 1;
+    }
+}

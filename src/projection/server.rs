@@ -1,0 +1,176 @@
+//! The proxy: each request in, one reply out, and nothing remembered.
+
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use chrono::Utc;
+use http_body_util::{BodyExt, Limited};
+use hyper::body::{Body as _, Incoming};
+use hyper::http::request::Parts;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use reqwest::Body;
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+
+use super::fold::{self, Projection};
+use super::upstream::{self, Upstream};
+use crate::claude::api::route::Route;
+use crate::claude::api::{self, MESSAGES_PATH};
+use crate::problem::problem;
+use crate::project::Project;
+use crate::project::journal::{self, Event};
+use crate::text;
+
+/// The API's own limit.
+const SIZE_LIMIT: usize = 32 << 20;
+const DRAIN_LIMIT: Duration = Duration::from_secs(5);
+
+/// Serves on a thread until it is dropped.
+pub struct Server {
+    address: SocketAddr,
+    /// Dropping it ends the thread.
+    upstream: watch::Sender<Upstream>,
+    thread: JoinHandle<()>,
+}
+
+impl Server {
+    /// Port 0 takes a free one. With no project, there is no journal.
+    pub fn start(port: u16, route: &Route, upstream: Option<&str>, project: Option<Project>) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
+            problem(
+                format!("cannot listen on port {port}: {error}"),
+                "give another `--port`, or none to take a free one",
+            )
+        })?;
+        listener.set_nonblocking(true)?;
+        let address = listener.local_addr()?;
+        let (upstream, current) = watch::channel(Upstream::new(route, upstream, address)?);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
+        let thread = thread::spawn(move || runtime.block_on(accept(listener, current, project)));
+        Ok(Self { address, upstream, thread })
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn upstream_name(&self) -> String {
+        self.upstream.borrow().name()
+    }
+
+    /// Sends later requests to the upstream of `route`.
+    pub fn follow(&self, route: &Route) -> Result<()> {
+        self.upstream.send_replace(Upstream::new(route, None, self.address)?);
+        Ok(())
+    }
+
+    /// Serves until the process is ended.
+    pub fn wait(self) -> Result<()> {
+        self.thread.join().ok().context("the proxy stopped")
+    }
+}
+
+async fn accept(listener: tokio::net::TcpListener, mut current: watch::Receiver<Upstream>, project: Option<Project>) {
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            changed = current.changed() => if changed.is_ok() { continue } else { return },
+        };
+        let Ok((stream, _)) = accepted else {
+            // Most likely out of file descriptors, which passes.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let _ = stream.set_nodelay(true);
+        let (current, project) = (current.clone(), project.clone());
+        let service = service_fn(move |request| {
+            let (upstream, project) = (current.borrow().clone(), project.clone());
+            async move { Ok::<_, Infallible>(answer(request, upstream, project).await) }
+        });
+        tokio::spawn(http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+async fn answer(request: Request<Incoming>, upstream: Upstream, project: Option<Project>) -> Response<Body> {
+    let (request, body) = request.into_parts();
+    let body = match receive(body).await {
+        Ok(body) => body,
+        Err(refusal) => return refusal,
+    };
+    let asks_model = request.method == Method::POST && request.uri.path().ends_with(MESSAGES_PATH);
+    let (original, size) = (body.clone(), api::tokens(body.len()));
+    // On a thread of its own, a fold holds up no other reply, and a panic in it costs only the saving.
+    let projection = if asks_model { spawn_blocking(move || fold::project(&body)).await.ok().flatten() } else { None };
+    let (before, after) = projection.as_ref().map_or((size, size), |it| (it.tokens_before, it.tokens_after));
+    let (reply, projected) = relay(&upstream, &request, projection, original).await;
+
+    if let Some(project) = project.filter(|_| asks_model) {
+        // A request that fails is not billed, and so saves nothing.
+        let projected = projected && reply.as_ref().is_ok_and(|reply| reply.status().is_success());
+        let tokens_after = if projected { after } else { before };
+        let event = Event::Proxied { projected, tokens_before: before, tokens_after };
+        // A journal that cannot be written must not cost the worker its reply.
+        let _ = spawn_blocking(move || journal::record(&project, Utc::now(), event)).await;
+    }
+    match reply {
+        Ok(reply) => {
+            let mut reply = Response::from(reply);
+            upstream::strip_per_hop(reply.headers_mut());
+            reply
+        }
+        Err(error) => {
+            let cause = anyhow::Error::new(error.without_url());
+            let message = format!("scaffold's proxy cannot reach {}: {}", upstream.name(), cause.root_cause());
+            failure(StatusCode::BAD_GATEWAY, "api_error", &message)
+        }
+    }
+}
+
+/// The reply, and whether it answers the projection. If the API finds fault with what we made of
+/// a request, the worker loses the saving and not the step.
+async fn relay(
+    upstream: &Upstream,
+    request: &Parts,
+    projection: Option<Projection>,
+    original: Bytes,
+) -> (reqwest::Result<reqwest::Response>, bool) {
+    let is_own_projection = projection.as_ref().is_some_and(|projection| projection.bodies.is_empty());
+    for body in projection.into_iter().flat_map(|projection| projection.bodies) {
+        match upstream.send(request, body.into()).await {
+            Ok(reply) if reply.status() == StatusCode::BAD_REQUEST => {}
+            reply => return (reply, true),
+        }
+    }
+    (upstream.send(request, original).await, is_own_projection)
+}
+
+async fn receive(mut body: Incoming) -> Result<Bytes, Response<Body>> {
+    if body.size_hint().lower() <= SIZE_LIMIT as u64 {
+        match Limited::new(&mut body, SIZE_LIMIT).collect().await {
+            Ok(whole) => return Ok(whole.to_bytes()),
+            Err(error) if error.is::<http_body_util::LengthLimitError>() => {}
+            Err(error) => return Err(failure(StatusCode::BAD_REQUEST, "invalid_request_error", &error.to_string())),
+        }
+    }
+    // A sender that is cut off in mid-write sees a broken pipe, and never the reason.
+    tokio::spawn(tokio::time::timeout(DRAIN_LIMIT, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    let message = format!("scaffold's proxy takes requests of up to {}", text::size(SIZE_LIMIT as u64));
+    Err(failure(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &message))
+}
+
+fn failure(status: StatusCode, kind: &str, message: &str) -> Response<Body> {
+    Response::builder()
+        .status(status)
+        .header("content-type", "application/json")
+        .header("x-should-retry", status.is_server_error().to_string())
+        .body(api::error_body(kind, message).into())
+        .expect("the headers are valid")
+}
