@@ -75,7 +75,8 @@ pub fn plan(root: &Path, recipe: &Recipe) -> Result<Plan> {
             record.files.insert(path.clone(), text::decode(&file.bytes));
         }
         // Only in data_lake/ can a file be there already.
-        if !root.join(path).exists() && !(path.starts_with(DATA_LAKE) && root.join(DATA_LAKE).is_symlink()) {
+        let is_in_linked_lake = path.starts_with(DATA_LAKE) && root.join(DATA_LAKE).is_symlink();
+        if !root.join(path).exists() && !is_in_linked_lake {
             plan.write_file(path, file.clone())?;
         }
     }
