@@ -98,7 +98,8 @@ fn write_page(file: &Path, audits: &[Audit]) -> Result<()> {
 
 fn print(it: &Measures) {
     say!("{BOLD}{}{BOLD:#}: {}, {}", it.project, count(it.work_commits, "work commit"), count(it.ticks, "tick"));
-    say!("The longest gap from a change of INTENT.md to later work: {:.1} hours", it.max_gap_hours);
+    let gap = it.max_gap_hours.map_or("unknown, as no commit changed it".into(), |hours| format!("{hours:.1} hours"));
+    say!("The longest gap from a change of INTENT.md to later work: {gap}");
     say!("Stale ticks: {}, of which {} answered\n", it.stale_ticks, it.stale_ticks_answered);
     let mut rows = vec![["DUTY", "CUED", "ANSWERED", "MEDIAN WAIT"].map(String::from)];
     for (duty, answers) in &it.duties {

@@ -44,7 +44,8 @@ pub(super) enum Staleness {
 pub struct Measures {
     pub project: String,
     pub work_commits: usize,
-    pub max_gap_hours: f64,
+    /// Unknown if no commit holds INTENT.md.
+    pub max_gap_hours: Option<f64>,
     pub ticks: usize,
     pub stale_ticks: usize,
     pub stale_ticks_answered: usize,
@@ -90,7 +91,7 @@ impl Audit {
         let measures = Measures {
             project: text::one_line(&project.name(), 255),
             work_commits: work.0.len(),
-            max_gap_hours: (longest_gap(&commits).as_seconds_f64() / 36.0).round() / 100.0,
+            max_gap_hours: longest_gap(&commits).map(|gap| (gap.as_seconds_f64() / 36.0).round() / 100.0),
             ticks: activity.ticks.len(),
             stale_ticks: intent.fired,
             stale_ticks_answered: intent.answered,
@@ -131,7 +132,7 @@ fn find(dir: &Path) -> Result<(Project, Repository)> {
 }
 
 /// A gap runs from a change of INTENT.md to a later work commit that does not change it.
-fn longest_gap(commits: &[Commit]) -> TimeDelta {
+fn longest_gap(commits: &[Commit]) -> Option<TimeDelta> {
     let (mut changed, mut longest) = (None, TimeDelta::zero());
     for commit in commits {
         if commit.changed.contains(&Document::Intent) {
@@ -140,7 +141,7 @@ fn longest_gap(commits: &[Commit]) -> TimeDelta {
             longest = longest.max(commit.at - changed);
         }
     }
-    longest
+    changed.and(Some(longest))
 }
 
 /// The work commits, in order of time.

@@ -10,8 +10,9 @@ use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
 use serde::Serialize;
 
-use super::audit::{self, Audit, Measures};
+use super::audit::{self, Answers, Audit, Measures};
 use crate::claude::cost::Spend;
+use crate::facts::history::Document;
 use crate::sessions::Redactor;
 use crate::text;
 use chart::Chart;
@@ -35,6 +36,8 @@ struct Page<'a> {
 #[derive(Serialize)]
 struct Section<'a> {
     measures: &'a Measures,
+    /// A list, since a template would sort a map.
+    duties: &'a [(&'static str, Answers)],
     is_shallow: bool,
     period: Option<String>,
     chart: Option<Chart>,
@@ -62,10 +65,11 @@ impl Subject<'_> {
         text::one_line(&self.redactor.text(words), 200)
     }
 
-    /// From its first event to its last.
+    /// From its first event to its last, less the years that an adopted repository had before INTENT.md.
     fn period(&self) -> Option<(DateTime<Utc>, DateTime<Utc>)> {
         let (commits, activity) = (&self.audit.commits, &self.audit.activity);
-        let times = commits.iter().map(|commit| commit.at).chain(activity.ticks.iter().map(|tick| tick.at));
+        let first = commits.iter().position(|commit| commit.changed.contains(&Document::Intent)).unwrap_or(0);
+        let times = commits[first..].iter().map(|commit| commit.at).chain(activity.ticks.iter().map(|tick| tick.at));
         let times = times.chain(activity.replies.iter().map(|reply| reply.at));
         times.clone().min().zip(times.max())
     }
@@ -96,6 +100,7 @@ fn section(audit: &Audit, number: usize) -> Result<Section<'_>> {
     let moment = |at| local(at, "%-d %b %Y, %H:%M");
     Ok(Section {
         measures: &audit.measures,
+        duties: &audit.measures.duties,
         is_shallow: audit.is_shallow,
         period: period.map(|(start, end)| format!("{} to {}", moment(start), moment(end))),
         chart: period.map(|(start, end)| Chart::of(&subject, start, end)),

@@ -131,7 +131,7 @@ fn a_long_run_reads_the_same_from_a_clone_and_a_shallow_one_says_so() {
     let url = format!("file://{}", project.dir.display());
     project.git(&["clone", "-q", &url, "../whole/atlas"]);
     project.git(&["clone", "-q", "--depth=5", &url, "../shallow"]);
-    assert_eq!(headline(&audit(&project)), json!([120, 2.67, 60, 29, 19]));
+    assert_eq!(headline(&audit(&project)), json!([120, 2.67, 60, 29, 9]));
     assert_eq!(audit(&project.at("../whole/atlas")), audit(&project));
     assert_has(&project.scaffold(&["audit", "../shallow"]).stderr, "git fetch --unshallow");
 }
@@ -144,6 +144,7 @@ fn damaged_lines_are_counted_and_cost_no_other() {
     project.write("sessions/one.jsonl", [b"\xef\xbb\xbf", first.as_bytes(), damage, last.as_bytes()].concat());
     let measures = audit(&project);
     assert_eq!((&measures["ticks"], &measures["damaged_lines"]), (&json!(2), &json!(3)));
+    assert_eq!(measures["max_gap_hours"], Value::Null, "no commit holds INTENT.md");
     assert_has(&project.scaffold(&["audit"]).ok(), "3 damaged lines");
 }
 

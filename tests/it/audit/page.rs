@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::scripted::{Script, context, prompt, step, words};
-use super::{ago, repository};
+use super::{ago, change, repository};
 use crate::support::{Run, Sandbox, TICK, assert_has, assert_lacks, tool};
 
 /// What the browser sees of the project's page: in the light, in the dark and on a phone.
@@ -64,4 +64,16 @@ fn other_peoples_text_stays_text_and_their_secrets_stay_out() {
         assert_eq!(view["textOpened"].as_str().unwrap().matches(markup).count(), 8);
     }
     assert_lacks(&project.read("../audit.html"), &key);
+}
+
+#[test]
+fn the_timeline_of_an_adopted_repository_begins_with_its_intent() {
+    let project = repository("atlas");
+    change(&project, "code", 3.0 * 365.0 * 24.0);
+    project.write("sessions/empty.jsonl", "");
+    let page = || project.scaffold(&["audit", "--html", "../audit.html"]).ok() + &project.read("../audit.html");
+    assert_has(&page(), "No commit holds INTENT.md.");
+    assert_has(&page(), "Change code");
+    change(&project, "INTENT.md", 1.0);
+    assert_lacks(&page(), "Change code");
 }

@@ -11,9 +11,10 @@ const REVISE: &str =
 
 #[test]
 fn our_own_cues_are_recognised_in_the_log_of_a_real_run() {
-    let model = Model::playing([model::bash(REVISE), model::say("Revised.")]);
+    let model = Model::playing([model::bash("touch gated"), model::bash(REVISE), model::say("Revised.")]);
     let mut project = Sandbox::project();
     project.use_model(&model);
+    project.write(".scaffold/cues/gate.md", "---\non: before\ncommand: ^touch\naction: deny\n---\nA closed gate.\n");
     project.write("README.md", "# Atlas\n");
     project.write("queue.md", "- Draw the map\n");
     for (file, hours) in [("INTENT.md", 3.0), ("a", 2.0), ("b", 1.5), ("c", 1.0)] {
@@ -37,7 +38,7 @@ fn our_own_cues_are_recognised_in_the_log_of_a_real_run() {
         );
     }
     project.scaffold(&["audit", "--html", "../audit.html"]).ok();
-    for part in ["New in data_lake", "git commit -qam", "Revised."] {
+    for part in ["New in data_lake", "git commit -qam", "Revised.", "A closed gate.</title>"] {
         assert_has(&project.read("../audit.html"), part);
     }
 }

@@ -1,0 +1,7 @@
+# shellcheck shell=sh
+# The type checker and the linter for look.mjs.
+need npm "install Node.js 20 or later from https://nodejs.org"
+if [ ! -x cache/javascript/node_modules/.bin/oxlint ]; then
+    npm install --prefix cache/javascript --ignore-scripts --no-audit --no-fund \
+        typescript@7.1.2 oxlint@1.99.0 @types/node@20.19.0
+fi
