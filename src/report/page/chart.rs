@@ -1,6 +1,5 @@
 //! The timeline: INTENT.md's age as a sawtooth, over lanes of events. Positions are percentages.
 
-use std::collections::HashSet;
 use std::fmt::Write;
 
 use chrono::{DateTime, Local, TimeDelta, Utc};
@@ -10,6 +9,7 @@ use super::{Subject, days, local, within};
 use crate::facts::history::Document;
 use crate::report::audit::STALE_HOURS;
 
+const TITLES_KEPT: usize = 3;
 const MOST_LABELS: i64 = 8;
 const DAY: i64 = 24 * 60;
 /// In minutes.
@@ -153,11 +153,19 @@ fn lanes(subject: &Subject, axis: Axis, start: DateTime<Utc>, end: DateTime<Utc>
 }
 
 impl Lane {
-    /// Marks that would hide each other are drawn once, and the plain ones underneath.
+    /// Marks that would hide each other are drawn as one, and the plain ones underneath.
     fn of(name: &'static str, marks: impl Iterator<Item = Mark>) -> Self {
-        let mut taken = HashSet::new();
-        let mut marks: Vec<_> = marks.filter(|mark| taken.insert((mark.x.to_bits(), mark.class))).collect();
-        marks.sort_by_key(|mark| mark.class != "plain");
+        let mut marks: Vec<_> = marks.collect();
+        marks.sort_by_key(|mark| (mark.class != "plain", mark.class, mark.x.to_bits()));
+        marks.dedup_by(|later, kept| {
+            let is_hidden = (later.class, later.x) == (kept.class, kept.x);
+            match kept.title.lines().count() {
+                ..TITLES_KEPT if is_hidden => kept.title.extend(["\n", &later.title]),
+                TITLES_KEPT if is_hidden => kept.title.push_str("\n…"),
+                _ => {}
+            }
+            is_hidden
+        });
         Self { name, marks }
     }
 }
