@@ -77,7 +77,8 @@ pub fn rounded(number: u64) -> String {
     match number {
         0..10_000 => number.to_string(),
         10_000..999_500 => format!("{}k", (number + 500) / 1000),
-        _ => format!("{:.1}M", number as f64 / 1e6),
+        999_500..999_950_000 => format!("{:.1}M", number as f64 / 1e6),
+        _ => format!("{:.1}B", number as f64 / 1e9),
     }
 }
 

@@ -113,7 +113,9 @@ fn view<'a>(subject: &Subject<'a>, index: usize) -> TickView<'a> {
 /// A tick's CSS class and, unless it is an ordinary one, what sets it apart.
 pub fn verdict(audit: &Audit, index: usize) -> (&'static str, Option<String>) {
     match audit.staleness[index] {
-        Staleness::Answered(delay) => ("answered", Some(format!("stale, answered in {} min", delay.num_minutes()))),
+        Staleness::Answered(delay) => {
+            ("answered", Some(format!("stale, answered in {:.1} min", delay.as_seconds_f64() / 60.0)))
+        }
         _ if audit.activity.ticks[index].what.failed => ("failed", Some("failed".into())),
         Staleness::Unanswered => ("unanswered", Some("stale, unanswered".into())),
         Staleness::Fine => ("plain", None),

@@ -77,3 +77,15 @@ fn the_timeline_of_an_adopted_repository_begins_with_its_intent() {
     change(&project, "INTENT.md", 1.0);
     assert_lacks(&page(), "Change code");
 }
+
+#[test]
+fn a_long_run_shows_each_days_cost_once_and_gives_each_day_a_timeline() {
+    let project = repository("atlas");
+    let days = (1..=9).map(|day| ago(24.0 * f64::from(day))).rev();
+    project.write("sessions/one.jsonl", days.map(|at| prompt(at, TICK) + &words(at, "Done.")).collect::<String>());
+    project.scaffold(&["audit", "--html", "../audit.html"]).ok();
+    let page = project.read("../audit.html");
+    assert_has(&page, "2 earlier days");
+    assert_eq!(page.matches(r#"class="amount">~$0.10"#).count(), 9);
+    assert_eq!(page.matches(r#"class="chart""#).count(), 10);
+}
