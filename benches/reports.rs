@@ -1,7 +1,7 @@
 //! `status` and `audit` on a month of ticks: `cargo bench --bench reports [-- MONTHS]`.
 //!
 //! A month has 1,440 ticks, 10,080 work commits and 500 MB of transcripts. `SCAFFOLD_BIN` names
-//! another binary to measure. The peak memory is GNU time's: that of the largest process, git included.
+//! another binary to measure. GNU time gives the CPU time and the largest process's memory, git's included.
 
 #[path = "../tests/it/audit/scripted.rs"]
 mod scripted;
@@ -10,12 +10,12 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 const GIT_CONFIG: &str = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n";
 
 fn main() -> Result<()> {
-    let months: usize = std::env::args().find_map(|arg| arg.parse().ok()).unwrap_or(1);
+    let months: f64 = std::env::args().find_map(|arg| arg.parse().ok()).unwrap_or(1.0);
     let binary = std::env::var("SCAFFOLD_BIN").unwrap_or(env!("CARGO_BIN_EXE_scaffold").into());
     let home = tempfile::tempdir()?;
     std::fs::write(home.path().join(".gitconfig"), GIT_CONFIG)?;
@@ -28,7 +28,8 @@ fn main() -> Result<()> {
     let made = command(&binary, home.path()).args(["new", "atlas", "--yes", "--no-start"]).output()?;
     ensure!(made.status.success(), "`new` failed: {}", String::from_utf8_lossy(&made.stderr));
     let root = home.path().join("atlas");
-    let script = scripted::Script { ticks: 1440 * months, commits_a_tick: 7, steps_a_tick: 60, bytes_a_step: 5100 };
+    let ticks = (1440.0 * months) as usize;
+    let script = scripted::Script { ticks, commits_a_tick: 7, steps_a_tick: 60, bytes_a_step: 5100 };
     script.write(&root, || command("git", &root));
     // Git rereads each file that is no older than its index, until the index is next written.
     std::thread::sleep(std::time::Duration::from_secs(2));
@@ -38,26 +39,29 @@ fn main() -> Result<()> {
     println!("{} ticks, {} work commits, {} MB", script.ticks, script.ticks * script.commits_a_tick, bytes / 1_000_000);
 
     let measure = |name: &str, args: &[&str], rounds: usize| -> Result<()> {
-        let (mut times, mut peak) = (Vec::new(), 0);
+        let (mut times, mut peak) = (Vec::new(), 0f64);
         for _ in 0..rounds {
             let started = Instant::now();
-            let run =
-                command("time", &root).args(["-f", "%M", &binary]).args(args).output().context("needs GNU time")?;
-            times.push(started.elapsed());
+            let run = command("time", &root).args(["-f", "%U %S %M", &binary]).args(args).output();
+            let (run, elapsed) = (run.context("needs GNU time")?, started.elapsed().as_millis());
             let said = String::from_utf8_lossy(&run.stderr);
             ensure!(run.status.success(), "{name} failed: {said}");
-            peak = said.trim().parse::<u64>()?.max(peak);
+            let figures: Vec<f64> = said.split_whitespace().flat_map(str::parse).collect();
+            let [user, system, kilobytes] = figures[..] else { bail!("time said: {said}") };
+            times.push((elapsed, ((user + system) * 1000.0).round() as u128));
+            peak = peak.max(kilobytes / 1024.0);
         }
+        let first = times[0].0;
         times.sort();
-        let (median, best) = (times[rounds / 2].as_millis(), times[0].as_millis());
-        println!("{name:20} median {median:>6} ms   best {best:>6} ms   peak {:>4} MiB", peak / 1024);
+        let (median, cpu) = times[rounds / 2];
+        println!("{name:20} first {first:>6} ms   median {median:>6} ms, CPU {cpu:>6} ms   peak {peak:>4.0} MiB");
         Ok(())
     };
     measure("status", &["status"], 21)?;
     std::fs::remove_dir_all(root.join(".scaffold/local"))?;
     measure("status, no journal", &["status"], 21)?;
-    measure("audit", &["audit"], 5)?;
-    measure("audit --html", &["audit", "--html", "../audit.html"], 5)?;
+    measure("audit", &["audit"], 3)?;
+    measure("audit --html", &["audit", "--html", "../audit.html"], 3)?;
     println!("the page is {} KB", home.path().join("audit.html").metadata()?.len() / 1000);
     Ok(())
 }

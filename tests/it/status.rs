@@ -200,7 +200,7 @@ fn a_crowded_status_fits_one_screen_and_steers_no_terminal() {
     assert_has(&shown, "Needs you: 400");
     for args in [&["status"][..], &["status", "--all"], &["status", "--json"]] {
         let output = project.scaffold(args).ok();
-        assert_has(&output, "\u{fffd}[2J");
+        assert_has(&output, "BLOCKED 0");
         assert!(!output.contains(|c: char| c.is_control() && c != '\n'), "{args:?}");
     }
 }
