@@ -27,6 +27,7 @@ fn providers_tokens_go_wherever_they_stand() {
 
 #[test]
 fn only_the_secret_goes_from_its_surroundings() {
+    let marked = Regex::new("«.*?»").unwrap();
     for sample in [
         "postgres://app:«hunter2»@db.internal:5432/main",
         "redis://:«p@ss:w0rd»@localhost",
@@ -55,7 +56,7 @@ fn only_the_secret_goes_from_its_surroundings() {
         "<user>app</user><password>«hunter2»</password>",
         "https://hooks.slack.com/services/«T000/B000/abcdefghijklmnop»",
     ] {
-        let expected = Regex::new("«.*?»").unwrap().replace_all(sample, MARK);
+        let expected = marked.replace_all(sample, MARK);
         assert_eq!(clean(&sample.replace(['«', '»'], "")), expected);
         assert_eq!(clean(&expected), expected);
     }
