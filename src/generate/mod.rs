@@ -17,6 +17,7 @@ pub mod uninstall;
 pub mod upgrade;
 mod wiring;
 
+pub use record::refuse_newer;
 pub use wiring::{prepare, repair_wiring};
 
 use crate::claude::settings::{INSTRUCTIONS, RULES};

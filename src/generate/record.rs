@@ -42,23 +42,9 @@ impl Record {
         }
     }
 
-    /// Refuses a project that a later version has written, which this one could only damage.
     pub fn load(root: &Path) -> Result<Option<Self>> {
-        let plan = Plan::new(root);
-        let source = plan.text(RECORD)?;
-        let loose: Value = source.as_deref().and_then(|source| serde_json::from_str(source).ok()).unwrap_or_default();
-        let config: Value =
-            plan.text(CONFIG)?.and_then(|source| toml_edit::de::from_str(&source).ok()).unwrap_or_default();
-        let format = config["format"].as_u64().unwrap_or(FORMAT);
-        if let Some(needed) = loose["version"].as_str().filter(|version| numbers(version) > numbers(VERSION)) {
-            return Err(problem(
-                format!("this project (format {format}) needs scaffold {needed} or later, and this is {VERSION}"),
-                "install it with `cargo install scaffold-loop`",
-            ));
-        }
-        if format != FORMAT {
-            Config::load(&Project::at(root))?;
-        }
+        refuse_newer(root)?;
+        let source = Plan::new(root).text(RECORD)?;
         let Some(source) = source else { return Ok(None) };
         let damaged = |cause: String| {
             problem(format!("{RECORD} is damaged: {cause}"), format!("restore it with `git checkout -- {RECORD}`"))
@@ -90,6 +76,25 @@ impl Record {
     pub fn write(&self, plan: &mut Plan) -> Result<()> {
         plan.write_text(RECORD, &(serde_json::to_string_pretty(self)? + "\n"))
     }
+}
+
+/// Refuses a project that a later version has written, which this one could only damage.
+pub fn refuse_newer(root: &Path) -> Result<()> {
+    let plan = Plan::new(root);
+    let source = plan.text(RECORD)?;
+    let loose: Value = source.as_deref().and_then(|source| serde_json::from_str(source).ok()).unwrap_or_default();
+    let config: Value = plan.text(CONFIG)?.and_then(|source| toml_edit::de::from_str(&source).ok()).unwrap_or_default();
+    let format = config["format"].as_u64().unwrap_or(FORMAT);
+    if let Some(needed) = loose["version"].as_str().filter(|version| numbers(version) > numbers(VERSION)) {
+        return Err(problem(
+            format!("this project (format {format}) needs scaffold {needed} or later, and this is {VERSION}"),
+            "install it with `cargo install scaffold-loop`",
+        ));
+    }
+    if format != FORMAT {
+        Config::load(&Project::at(root))?;
+    }
+    Ok(())
 }
 
 fn numbers(version: &str) -> Vec<u64> {

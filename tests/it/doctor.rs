@@ -208,6 +208,15 @@ fn git_identity_client_config_and_cues_are_each_named_with_their_mend() {
 }
 
 #[test]
+fn a_project_of_a_newer_format_is_not_rewired() {
+    let project = Sandbox::project();
+    project.write(".scaffold/config.toml", "format = 2\n");
+    project.write(SETTINGS, "{}");
+    assert_has(&found(&project, "config", &["--fix"]), "format 2");
+    assert_eq!(project.read(SETTINGS), "{}");
+}
+
+#[test]
 fn a_parents_instructions_are_found_and_kept_out() {
     let project = Sandbox::project();
     project.write("../CLAUDE.md", "Speak like a pirate.");

@@ -4,6 +4,8 @@ mod hooks;
 mod running;
 mod setup;
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use serde::Serialize;
 
@@ -96,6 +98,10 @@ const CHECKS: [(&str, Check); 12] = [
 
 /// Changes nothing.
 pub fn examine(project: &Project, clock: &dyn Clock) -> Vec<Finding> {
+    // A later version's wiring is not ours to judge, and a mend would undo it.
+    if let Err(error) = generate::refuse_newer(project.root()) {
+        return vec![Finding { check: "config", ..Finding::of(&error) }];
+    }
     let config = Config::load_or_last_good(project).0;
     let patient = Patient { project, config: &config, clock };
     let run = |(check, run): (&'static str, Check)| {
@@ -109,7 +115,7 @@ pub fn examine(project: &Project, clock: &dyn Clock) -> Vec<Finding> {
 /// Makes the safe mends, and examines again: only what is then gone counts as fixed.
 pub fn fix(project: &Project, clock: &dyn Clock) -> Vec<Finding> {
     let before = examine(project, clock);
-    let fixes: std::collections::BTreeSet<Fix> = before.iter().filter_map(|finding| finding.fix).collect();
+    let fixes: BTreeSet<Fix> = before.iter().filter_map(|finding| finding.fix).collect();
     if fixes.is_empty() {
         return before;
     }
