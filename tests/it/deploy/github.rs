@@ -135,9 +135,9 @@ fn a_push_during_the_tick_is_taken_in_and_a_conflict_loses_nothing() {
     let model = Model::playing([]);
     let actions = deployed(&model);
     push_queue(&actions.project, "- Answer\n");
-    let theirs = actions.project.dir.display();
+    let (theirs, home) = (actions.project.dir.display(), &actions.project.env["HOME"]);
     let push = "git pull -q && echo theirs >$1 && git add -A && git commit -qm Theirs && git push -q";
-    actions.project.program("meanwhile", &format!("cd '{theirs}' && {push}"));
+    actions.project.program("meanwhile", &format!("export HOME='{home}'; cd '{theirs}' && {push}"));
     let meanwhile = |file: &str| bash(&format!("meanwhile {file}"));
     model.then([meanwhile("notes.txt"), finish_queue()]);
     actions.expect(true, "done");
