@@ -298,3 +298,9 @@ fn moved_user_folder() -> Option<PathBuf> {
 pub(super) fn user_folder() -> Option<PathBuf> {
     moved_user_folder().or_else(|| Some(std::env::home_dir()?.join(".claude")))
 }
+
+/// Whether the settings in force switch every hook off.
+pub fn hooks_are_disabled(root: &Path) -> bool {
+    let value = |folder: &Path, name| Settings::load(folder, name).ok()?.values.get("disableAllHooks")?.as_bool();
+    value(root, LOCAL).or(value(root, SHARED)).or_else(|| value(&user_folder()?, "settings.json")) == Some(true)
+}

@@ -60,7 +60,7 @@ fn a_subagent_uses_up_no_message_and_its_transcript_is_committed() {
     assert_eq!(running.exit_code(), Some(0));
     assert_lacks(&news(&model.requests()[2]), "Use SQLite");
     assert_has(&news(&model.requests()[3]), "Use SQLite");
-    assert_has(&project.committed_log(), "touch .git/held");
+    assert_has(&project.committed_log(), "touch ~/held");
 }
 
 #[test]

@@ -277,7 +277,7 @@ fn a_terminal_shows_the_step_under_way_and_ctrl_c_saves_the_log() {
     let model = Model::playing([bash("echo an-early-step"), long_step()]);
     let project = working(&model);
     let mut terminal = Terminal::open(&project, BINARY, &["run"]);
-    terminal.wait_for("step 2: Bash touch .git/held");
+    terminal.wait_for("step 2: Bash touch ~/held");
     project.wait_for_long_step();
     terminal.press("\x03");
     assert_eq!(terminal.exit_code(), 0);

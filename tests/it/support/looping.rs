@@ -24,7 +24,7 @@ pub fn commit_file(name: &str) -> Answer {
 
 /// A step that lasts until [`Sandbox::release_step`].
 pub fn long_step() -> Answer {
-    bash("touch .git/held; until [ -e .git/released ]; do sleep 0.1; done")
+    bash("touch ~/held; until [ -e ~/released ]; do sleep 0.1; done")
 }
 
 pub fn is_running(pid: u32) -> bool {
@@ -35,11 +35,11 @@ pub fn is_running(pid: u32) -> bool {
 impl Sandbox {
     #[track_caller]
     pub fn wait_for_long_step(&self) {
-        wait_until("the long step has begun", || self.path(".git/held").exists());
+        wait_until("the long step has begun", || self.home().join("held").exists());
     }
 
     pub fn release_step(&self) {
-        self.write(".git/released", "");
+        self.write(self.home().join("released"), "");
     }
 
     /// Waits until the journal holds this many entries of a kind.
