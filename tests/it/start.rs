@@ -25,8 +25,10 @@ fn the_main_job_from_new_to_an_idle_tick() {
     let mut machine = Sandbox::new();
     machine.use_model(&model);
     machine.trust(false);
-    // The scripted model has no `auto` check, so the person's own settings allow commands.
-    machine.write(machine.home().join(".claude/settings.json"), r#"{"permissions": {"allow": ["Bash"]}}"#);
+    // The scripted model has no `auto` check, and the project has no settings to change yet.
+    let flags = "--allowedTools Bash --permission-mode acceptEdits";
+    let client = machine.program("client", &format!("exec '{}' \"$@\" {flags}", crate::support::client().display()));
+    machine.set("SCAFFOLD_CLAUDE", client);
     let mut terminal = Terminal::open(&machine, BINARY, &["new", "atlas", "--yes", "--schedule", "* * * * *"]);
     terminal.wait_for("Yes, I trust this folder");
     terminal.press("");
