@@ -134,8 +134,7 @@ impl Reader {
                 vec![Event::Retrying(Failure::named(&text(&line["error"])))]
             }
             Some("rate_limit_event") if limit["status"] == "rejected" => {
-                let resets_at = limit["resetsAt"].as_i64().and_then(|at| DateTime::from_timestamp(at, 0));
-                vec![Event::Limited { resets_at }]
+                vec![Event::Limited { resets_at: super::limit::reset_in(limit) }]
             }
             Some("result") => {
                 let failure = if self.sign_in_failed { Failure::SignIn } else { Failure::of_result(&line) };

@@ -7,6 +7,7 @@ pub mod context;
 pub mod cost;
 pub mod headless;
 pub mod isolation;
+pub mod limit;
 pub mod payload;
 pub mod presence;
 pub mod settings;

@@ -113,7 +113,7 @@ fn answer(project: &Project, event_name: &str, input: &[u8], clock: &dyn Clock) 
         }
         Event::SubagentStop => hook.spool().map(|()| Reply::default()),
         Event::Stop { continued } => hook.stop(*continued),
-        Event::Failed { failure, words } => hook.end_turn(Some(&tick::Failed::new(*failure, words))),
+        Event::Failed { failure, words } => hook.failed(*failure, words),
         Event::SessionEnd => hook.save_log().map(|()| Reply::default()),
         Event::Other => Ok(Reply::default()),
     }

@@ -3,6 +3,8 @@
 use anyhow::Result;
 
 use super::{Hook, Role};
+use crate::claude::headless::Failure;
+use crate::claude::limit;
 use crate::claude::payload::Reply;
 use crate::cues::Moment;
 use crate::project::config::Config;
@@ -24,6 +26,13 @@ impl Hook<'_> {
             }
         }
         self.end_turn(None)
+    }
+
+    pub(super) fn failed(&self, failure: Failure, words: &str) -> Result<Reply> {
+        let is_ours_to_wait = failure == Failure::UsageLimit && self.role == Role::Owned(Mode::Start);
+        let transcript = self.payload.transcript.as_deref().filter(|_| is_ours_to_wait);
+        let resets_at = transcript.and_then(|transcript| limit::next_reset(transcript, self.clock.now()));
+        self.end_turn(Some(&Failed { resets_at, ..Failed::new(failure, words) }))
     }
 
     pub(super) fn end_turn(&self, failed: Option<&Failed>) -> Result<Reply> {

@@ -213,6 +213,23 @@ fn failures_of_the_api_a_hang_and_a_killed_client_are_outlasted() {
 }
 
 #[test]
+fn both_loops_wait_for_a_usage_limits_reset_and_then_go_on() {
+    for command in ["start", "run"] {
+        let model = Model::playing([Answer::UsageLimit(25)]);
+        let mut project = working(&model);
+        // The client heeds a limit's headers only under a subscription, so the dummy key takes that form.
+        project.env.remove("ANTHROPIC_API_KEY");
+        project.set("CLAUDE_CODE_OAUTH_TOKEN", crate::support::DUMMY_KEY);
+        let _terminal = Terminal::open(&project, BINARY, &[command]);
+        project.wait_for_entries("tick_failed", 1);
+        assert_has(&project.scaffold(&["tell", "Use SQLite"]).ok(), "the usage limit resets at");
+        project.wait_for_entries("tick_skipped", 1);
+        assert_eq!(model.requests().len(), 1);
+        model.wait_for("Use SQLite");
+    }
+}
+
+#[test]
 fn a_killed_owners_task_is_removed_and_its_tick_refused() {
     let model = Model::playing([bash("echo $PPID > .git/pid")]);
     let project = working(&model);

@@ -16,6 +16,8 @@ pub enum Answer {
         kind: &'static str,
         message: String,
     },
+    /// A subscription's limit, which resets after this many seconds.
+    UsageLimit(i64),
     /// Never answers.
     Hang,
 }
@@ -100,6 +102,17 @@ impl Model {
                 let (status, content_type, text) = match answer {
                     Answer::Hang => {
                         hanging.push(request);
+                        continue;
+                    }
+                    Answer::UsageLimit(seconds) => {
+                        let reset = (chrono::Utc::now().timestamp() + seconds).to_string();
+                        let fields = [("status", "rejected"), ("reset", &reset), ("representative-claim", "five_hour")];
+                        let error = json!({"type": "error", "error": {"type": "rate_limit_error", "message": "limit"}});
+                        let mut response = Response::from_string(error.to_string()).with_status_code(429);
+                        for (name, value) in fields {
+                            response.add_header(Header::from_bytes(format!("anthropic-ratelimit-unified-{name}"), value).unwrap());
+                        }
+                        let _ = request.respond(response);
                         continue;
                     }
                     Answer::Error { status, kind, message } => {
