@@ -11,6 +11,7 @@ mod hooks;
 mod init;
 mod install;
 mod log;
+mod manual;
 mod new;
 mod notify;
 mod projection;

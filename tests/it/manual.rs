@@ -16,7 +16,8 @@ fn root() -> &'static Path {
 fn help(sandbox: &Sandbox, command: &[&str]) -> String {
     let text = sandbox.scaffold(&[command, &["--help"]].concat()).ok();
     let is_everywhere = |line: &str| ["-h, --help", "-C <DIR>"].iter().any(|flag| line.trim_start().starts_with(flag));
-    let own: Vec<_> = text.lines().filter(|line| command.is_empty() || !is_everywhere(line)).map(str::trim_end).collect();
+    let own: Vec<_> =
+        text.lines().filter(|line| command.is_empty() || !is_everywhere(line)).map(str::trim_end).collect();
     let own = own.join("\n");
     let name = [&["scaffold"], command].concat().join(" ");
     let section = format!("\n### {name}\n\n```text\n{}\n```\n", own.trim_end_matches("Options:").trim_end());
@@ -45,14 +46,20 @@ fn every_link_in_the_manual_leads_to_a_file_and_a_heading() {
     for page in pages.filter(|page| page.extension() == Some("md".as_ref())).chain([root().join("README.md")]) {
         for event in pulldown_cmark::Parser::new(&fs::read_to_string(&page).unwrap()) {
             use pulldown_cmark::{Event, Tag};
-            let Event::Start(Tag::Link { dest_url: link, .. } | Tag::Image { dest_url: link, .. }) = event else { continue };
+            let Event::Start(Tag::Link { dest_url: link, .. } | Tag::Image { dest_url: link, .. }) = event else {
+                continue;
+            };
             if link.contains("://") {
                 continue;
             }
             let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
-            let slug = |line: &str| line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['`', ',', ':', '.'], "");
-            let has_heading = || fs::read_to_string(&target).unwrap().lines().any(|line| line.starts_with('#') && slug(line) == anchor);
+            let slug = |line: &str| {
+                line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['`', ',', ':', '.'], "")
+            };
+            let has_heading = || {
+                fs::read_to_string(&target).unwrap().lines().any(|line| line.starts_with('#') && slug(line) == anchor)
+            };
             assert!(target.exists() && (anchor.is_empty() || has_heading()), "{}: {link}", page.display());
         }
     }

@@ -110,7 +110,9 @@ impl Model {
                         let error = json!({"type": "error", "error": {"type": "rate_limit_error", "message": "limit"}});
                         let mut response = Response::from_string(error.to_string()).with_status_code(429);
                         for (name, value) in fields {
-                            response.add_header(Header::from_bytes(format!("anthropic-ratelimit-unified-{name}"), value).unwrap());
+                            response.add_header(
+                                Header::from_bytes(format!("anthropic-ratelimit-unified-{name}"), value).unwrap(),
+                            );
                         }
                         let _ = request.respond(response);
                         continue;
