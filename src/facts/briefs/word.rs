@@ -81,7 +81,7 @@ fn paragraphs(xml: &str) -> Result<String> {
                     words.push_str("| ");
                 }
                 // Tab stops, a second copy of a drawing, and what tracked changes have replaced.
-                "tabs" | "Fallback" | "moveFrom" | "pPrChange" => drop(reader.read_to_end(tag.name())?),
+                "tabs" | "Fallback" | "moveFrom" | "pPrChange" => _ = reader.read_to_end(tag.name())?,
                 _ => {}
             },
             Event::End(tag) => match tag.local_name().as_ref() {
