@@ -11,6 +11,7 @@ pub mod limit;
 pub mod payload;
 pub mod presence;
 pub mod settings;
+pub mod subagent;
 pub mod tasks;
 pub mod transcript;
 pub mod turn;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::out::{self, BOLD, DIM, say};
-use crate::claude::api::route::{BASE_URL, Route};
+use crate::claude::api::route::Route;
 use crate::projection::{self, Estimate, Server, worker};
 use crate::text;
 
@@ -52,7 +52,7 @@ fn serve(args: &Args) -> Result<()> {
         if project.is_none() {
             say!("This folder is in no project, so there is no journal and no worker subagent.");
         }
-        say!("Next: claude --settings '{}'", json!({"env": {BASE_URL: url}}));
+        say!("Next: {}", route.launch_line(&url));
     }
     server.wait()
 }

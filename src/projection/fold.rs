@@ -46,6 +46,7 @@ pub fn project(body: &[u8]) -> Option<Projection> {
         let mut record = Record::default();
         folds.iter().for_each(|fold| record.fold(&steps[..fold.folded]));
         draft.add(record.messages());
+        draft.keep_opening_thought(head.end);
     }
     let mut carried = draft.end()..draft.end();
     let verdicts = circles::verdicts(&steps);

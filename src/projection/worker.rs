@@ -5,24 +5,33 @@
 
 use std::fs;
 use std::io::ErrorKind;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use super::{MARKER, circles};
+use crate::claude::subagent;
 use crate::project::{Project, state};
 
-const FOLDER: &str = ".claude/agents/scaffold";
-const DEFINITION: &str = include_str!("worker.md");
+const DESCRIPTION: &str = "Does a long job (many reads, edits and test runs) at a far lower cost than you can. \
+    Use it proactively for any job of more than about 30 steps. It sees none of your conversation, \
+    so give it the whole goal, the constraints, and how to tell that it is done.";
+const PROMPT: &str = include_str!("worker.md");
+
+fn folder(project: &Project) -> PathBuf {
+    project.path(subagent::FOLDER).join("scaffold")
+}
 
 fn files() -> [(&'static str, String); 2] {
     // The client's limit is only a backstop: ours leaves the worker a turn in which to report.
-    let definition = DEFINITION.replace("{marker}", MARKER).replace("{turns}", &(circles::MOST_STEPS + 1).to_string());
+    let turns = circles::MOST_STEPS + 1;
+    let definition = subagent::definition("scaffold-worker", DESCRIPTION, turns, &format!("{MARKER}\n\n{PROMPT}"));
     [(".gitignore", "# Written by scaffold while projection is on.\n*\n".into()), ("worker.md", definition)]
 }
 
 pub fn install(project: &Project) -> Result<()> {
     for (name, content) in files() {
-        let path = project.path(FOLDER).join(name);
+        let path = folder(project).join(name);
         if fs::read_to_string(&path).ok().as_ref() != Some(&content) {
             state::replace(&path, content.as_bytes(), 0o644)?;
         }
@@ -31,7 +40,7 @@ pub fn install(project: &Project) -> Result<()> {
 }
 
 pub fn remove(project: &Project) -> Result<()> {
-    let folder = project.path(FOLDER);
+    let folder = folder(project);
     if !fs::read_to_string(folder.join("worker.md")).is_ok_and(|definition| definition.contains(MARKER)) {
         return Ok(());
     }

@@ -89,6 +89,16 @@ impl<'a> Draft<'a> {
         self.messages.extend(messages.into_iter().map(Message::New));
     }
 
+    /// With thinking on a fixed budget, the API wants a turn to open with a thought, and a whole tool
+    /// loop is one turn. So the reply at `index`, which stands for the first, gets the thinking of that one.
+    pub fn keep_opening_thought(&mut self, index: usize) {
+        let thinking = self.request.fields.get("thinking").and_then(|raw| serde_json::from_str(raw.get()).ok());
+        if thinking.is_some_and(|thinking: Value| thinking["type"] == "enabled") {
+            let thought = blocks(&self.request.messages[index]["content"]).iter().take_while(|block| thinks(block));
+            content_of(self.change(index)).splice(..0, thought.cloned());
+        }
+    }
+
     /// Adds text after the latest results.
     pub fn tell(&mut self, text: &str) {
         if let Some(index) = self.last_before(self.end(), |message| message["role"] == "user") {
@@ -114,7 +124,6 @@ impl<'a> Draft<'a> {
 
     /// The same, less the thinking in `range`. `None` if there is none.
     pub fn without_thinking(&self, range: Range<usize>) -> Option<Self> {
-        let thinks = |block: &Value| block["type"] == "thinking" || block["type"] == "redacted_thinking";
         let can_lose = |content: &[Value]| content.iter().any(thinks) && !content.iter().all(thinks);
         let mut draft = None;
         for index in range.filter(|index| can_lose(blocks(&self.get(*index)["content"]))) {
@@ -211,6 +220,10 @@ pub(super) fn content_of(message: &mut Value) -> &mut Vec<Value> {
         *content = content.as_str().map(text_block).into_iter().collect();
     }
     content.as_array_mut().expect("it was just made a list")
+}
+
+fn thinks(block: &Value) -> bool {
+    block["type"] == "thinking" || block["type"] == "redacted_thinking"
 }
 
 fn without_breakpoint(block: &Value) -> Value {

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::claude::settings::{self, Settings};
 use crate::problem::problem;
 
-pub const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 const DEFAULT_URL: &str = "https://api.anthropic.com";
 const OTHER_PROVIDERS: [&str; 3] = ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"];
 const TOOL_SEARCH: &str = "ENABLE_TOOL_SEARCH";
@@ -95,6 +95,11 @@ impl Route {
             }
         }
         settings
+    }
+
+    /// The shell line that starts a client by hand, and sends it to `url`.
+    pub fn launch_line(&self, url: &str) -> String {
+        format!("claude {FLAG} {}", shlex::try_quote(&self.settings_for(url).to_string()).unwrap_or_default())
     }
 
     fn get(&self, name: &str) -> Option<String> {

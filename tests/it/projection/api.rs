@@ -43,6 +43,12 @@ pub fn check(request: &Value, is_signed: impl Fn(&Value) -> bool) -> Result<(), 
     }
     let all = messages(request);
     require(all[0]["role"] == "user" && all[all.len() - 1]["role"] != "assistant", "the user begins and ends")?;
+    if request["thinking"]["type"] == "enabled" {
+        let is_plain = |message: &Value| blocks(&message["content"]).iter().all(|block| block["type"] != "tool_result");
+        let turn = all.iter().rposition(|message| message["role"] == "user" && is_plain(message)).unwrap();
+        let first = all[turn..].iter().find(|message| message["role"] == "assistant");
+        require(first.is_none_or(|reply| reply["content"][0]["type"] == "thinking"), "a turn opens with thinking")?;
+    }
     let (mut open, mut ids) = (Vec::new(), HashSet::new());
     for (index, message) in all.iter().enumerate() {
         let content = blocks(&message["content"]);
@@ -63,6 +69,17 @@ pub fn check(request: &Value, is_signed: impl Fn(&Value) -> bool) -> Result<(), 
         require(open.iter().all(|id| ids.insert(id.clone())), "calls' ids are unique")?;
     }
     Ok(())
+}
+
+/// Each thinking block with the conversation before it, and then all of the conversation. Models
+/// with preserved thinking refuse a block that comes back after any other than it was given for.
+pub fn prefixes(request: &Value) -> (Vec<(Value, u64)>, u64) {
+    let (mut hasher, mut thoughts) = (DefaultHasher::new(), Vec::new());
+    for (block, _) in prompt(&json!({"messages": request["messages"]})) {
+        thoughts.extend((block["type"] == "thinking").then(|| (block.clone(), hasher.finish())));
+        block.to_string().hash(&mut hasher);
+    }
+    (thoughts, hasher.finish())
 }
 
 /// [`check`], for the thinking of a [`History`](super::history::History).

@@ -7,13 +7,14 @@ use serde_json::{Value, json};
 
 use super::history::{MARKER, numbered};
 use super::{api, folded_steps, record, start_proxy};
-use crate::support::model::{self, Model, blocks, error, say, text_of, tool_use};
+use crate::support::model::{Model, blocks, error, say, text_of, tool_use};
 use crate::support::{Run, Sandbox, assert_has, client};
 
 /// A model that refuses what the API would. It delegates once, and as the worker plays `steps`.
 pub struct Strict {
     pub model: Model,
     refusals: Arc<Mutex<Vec<String>>>,
+    accepted: Arc<Mutex<Vec<Value>>>,
 }
 
 fn is_worker(request: &Value) -> bool {
@@ -22,35 +23,43 @@ fn is_worker(request: &Value) -> bool {
 
 impl Strict {
     pub fn playing(steps: Vec<Vec<Value>>) -> Self {
-        let refusals = Arc::new(Mutex::new(Vec::new()));
-        let (mut steps, mut signed, refused) = (VecDeque::from(steps), Vec::new(), refusals.clone());
+        let (refusals, accepted) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(Vec::new())));
+        let (refused, answered) = (refusals.clone(), accepted.clone());
+        let (mut steps, mut signed) = (VecDeque::from(steps), Vec::<(Value, u64)>::new());
         let job = json!({"description": "A job", "prompt": "THE GOAL", "subagent_type": "scaffold-worker"});
-        let mut delegation = Some(model::call("Agent", job));
+        let mut delegation = Some(vec![tool_use("Agent", job)]);
         let model = Model::scripted(move |request| {
-            if let Err(rule) = api::check(request, |block| signed.contains(block)) {
+            if let Err(rule) = api::check(request, |block| signed.iter().any(|(thought, _)| thought == block)) {
                 refused.lock().unwrap().push(rule.clone());
                 return error(400, "invalid_request_error", &rule);
             }
-            if !is_worker(request) {
-                return delegation.take().unwrap_or_else(|| say("Noted."));
+            // This refusal is expected after a fold, and the proxy's second try must mend it.
+            let (thoughts, prefix) = api::prefixes(request);
+            if request["thinking"]["type"] == "adaptive" && !thoughts.iter().all(|thought| signed.contains(thought)) {
+                return error(400, "invalid_request_error", "The block is bound to a different conversation.");
             }
-            let Some(calls) = steps.pop_front().filter(|_| request["tool_choice"]["type"] != "none") else {
-                return say("THE REPORT");
+            answered.lock().unwrap().push(request.clone());
+            let calls = if is_worker(request) { steps.pop_front() } else { delegation.take() };
+            let Some(calls) = calls.filter(|_| request["tool_choice"]["type"] != "none") else {
+                return say(if is_worker(request) { "THE REPORT" } else { "Noted." });
             };
-            let number = signed.len();
-            signed.push(
-                json!({"type": "thinking", "thinking": format!("Thought {number}"), "signature": format!("s{number}")}),
-            );
-            blocks([&signed[number..], &calls].concat())
+            let name = format!("Thought {}", signed.len());
+            let thought = json!({"type": "thinking", "thinking": name, "signature": name});
+            signed.push((thought.clone(), prefix));
+            blocks([vec![thought], calls].concat())
         });
-        Self { model, refusals }
+        Self { model, refusals, accepted }
+    }
+
+    fn accepted(&self) -> Vec<Value> {
+        self.accepted.lock().unwrap().clone()
     }
 
     /// The worker's last request, once its report has reached the main session.
     #[track_caller]
     pub fn finished(&self) -> Value {
         assert_eq!(*self.refusals.lock().unwrap(), Vec::<String>::new());
-        let (worker, main): (Vec<_>, Vec<_>) = self.model.requests().into_iter().partition(is_worker);
+        let (worker, main): (Vec<_>, Vec<_>) = self.accepted().into_iter().partition(is_worker);
         assert_has(&text_of(main.last().unwrap()), "THE REPORT");
         for pair in worker.windows(2).filter(|pair| folded_steps(&pair[0]) == folded_steps(&pair[1])) {
             assert!(pair[0]["tools"] != pair[1]["tools"] || api::extends(&pair[1], &pair[0]));
@@ -69,8 +78,8 @@ pub fn padding(sandbox: &Sandbox) -> Vec<Vec<Value>> {
     (0..9).map(read).collect()
 }
 
-/// Newer models get reminders as system messages, and older ones in tags.
-fn finishes_a_delegated_task(model_name: &str) {
+/// Newer models get reminders as system messages, and older ones in tags. Their thinking differs too.
+fn finishes_a_delegated_task(model_name: &str, thinking: &str) {
     let mut sandbox = Sandbox::project();
     sandbox.write("a.txt", "one\n\ttwo\none\nfour\n");
     sandbox.write("shell.txt", "before\n");
@@ -104,6 +113,8 @@ fn finishes_a_delegated_task(model_name: &str) {
     Run::of(&mut sandbox.command(client(), &args), b"").ok();
 
     let request = strict.finished();
+    assert_eq!(request["thinking"]["type"], thinking);
+    assert_eq!(strict.model.requests().len() > strict.accepted().len(), thinking == "adaptive");
     let shown = record(&request);
     for (name, step) in [("a.txt", 4), ("new.txt", 5)] {
         let on_disk = numbered(&sandbox.read(name), 0, usize::MAX);
@@ -115,7 +126,7 @@ fn finishes_a_delegated_task(model_name: &str) {
         );
     }
     let sent = text_of(&request["messages"]);
-    for kept in ["THE GOAL", "A NESTED RULE", "A CUE", "\nRAN", "tool_reference", "Thought 13", "queue.md"] {
+    for kept in ["THE GOAL", "A NESTED RULE", "A CUE", "\nRAN", "tool_reference", "Thought 14", "queue.md"] {
         assert_has(&sent, kept);
     }
     assert_has(&sent, "shell.txt (whole, as of step 1), which may have changed since");
@@ -124,17 +135,17 @@ fn finishes_a_delegated_task(model_name: &str) {
     let files = walkdir::WalkDir::new(sandbox.home().join(".claude/projects")).max_depth(2).into_iter().flatten();
     let transcript = files.map(|file| file.into_path()).find(|path| path.extension().is_some_and(|it| it == "jsonl"));
     let estimate = sandbox.scaffold(&["proxy", "--json", "--estimate", transcript.unwrap().to_str().unwrap()]).json();
-    assert_eq!((&estimate["requests"], &estimate["folds"]), (&json!(strict.model.requests().len()), &json!(1)));
+    assert_eq!((&estimate["requests"], &estimate["folds"]), (&json!(strict.accepted().len()), &json!(1)));
 }
 
 #[test]
 fn a_newer_model_finishes_a_delegated_task() {
-    finishes_a_delegated_task("opus");
+    finishes_a_delegated_task("opus", "adaptive");
 }
 
 #[test]
 fn an_older_model_finishes_a_delegated_task() {
-    finishes_a_delegated_task("claude-haiku-4-5");
+    finishes_a_delegated_task("claude-haiku-4-5", "enabled");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The figures of `docs/projection.md`, and `proxy --estimate`.
 
+use indicatif::HumanCount;
 use serde_json::{Value, json};
 
 use super::api::{self, Meter};
@@ -45,11 +46,15 @@ fn the_300_step_session_is_bounded_and_cheaper() {
     }
 
     let largest = |sizes: &[usize]| *sizes.iter().max().unwrap();
-    let figures = |meter: &Meter| (meter.raw, meter.billed as usize, largest(&meter.sizes));
-    assert_eq!(
-        (figures(&plain), figures(&projected), folds),
-        ((51_432_296, 5_528_324, 334_865), (8_766_385, 1_500_476, 39_088), 16)
-    );
+    let figures = |meter: &Meter| [meter.raw, meter.billed as usize, largest(&meter.sizes)];
+    let rows = ["Raw", "Billed", "Largest request"].into_iter().zip(figures(&plain)).zip(figures(&projected));
+    let row = |((name, before), after): ((&str, usize), usize)| {
+        let ratio = before as f64 / after as f64;
+        format!("| {name} | {} | {} | {ratio:.1}× |\n", HumanCount(before as u64), HumanCount(after as u64))
+    };
+    let table: String = rows.map(row).collect();
+    println!("{table}");
+    assert_has(include_str!("../../../docs/projection.md"), &table);
     let (raw, billed) = (plain.raw as f64 / projected.raw as f64, plain.billed / projected.billed);
     assert!(raw >= 3.0 && billed >= 1.6, "{raw} and {billed}");
     assert!(largest(&projected.sizes[200..]) < largest(&projected.sizes[100..200]) * 21 / 20);
