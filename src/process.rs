@@ -5,12 +5,14 @@ use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 /// Set on the client that a loop launches, and so on all that the client starts: the owner's token.
@@ -105,6 +107,23 @@ pub fn own_binary() -> io::Result<std::path::PathBuf> {
     let path = std::env::current_exe()?;
     let replaced = path.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
     Ok(replaced.map_or(path.clone(), Into::into))
+}
+
+pub const ENDING_SIGNALS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
+static SIGNALS_END_US: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// From now on, a signal that would end this process only sets `came`.
+pub fn catch_signals(came: &Arc<AtomicBool>) -> io::Result<()> {
+    SIGNALS_END_US.store(false, Ordering::SeqCst);
+    ENDING_SIGNALS.into_iter().try_for_each(|signal| signal_hook::flag::register(signal, came.clone()).map(drop))
+}
+
+/// Lets them end it again. Merely removing the handlers would leave them ignored.
+pub fn release_signals() {
+    SIGNALS_END_US.store(true, Ordering::SeqCst);
+    for signal in ENDING_SIGNALS {
+        let _ = signal_hook::flag::register_conditional_default(signal, SIGNALS_END_US.clone());
+    }
 }
 
 /// Starts work that outlives this process and the loop, and does not wait for it.

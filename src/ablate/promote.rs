@@ -1,19 +1,17 @@
 //! Applying a validated candidate to the user's project.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use toml_edit::{Array, DocumentMut};
 
-use super::probe::{Candidate, SIZE_LIMIT};
+use super::probe::Candidate;
 use super::report::Report;
 use super::{Experiment, arms, blocks};
-use crate::generate::commit::commit;
-use crate::generate::plan::Undo;
+use crate::generate::commit::{self, Interrupt};
+use crate::generate::plan::{File, Plan, Undo};
 use crate::problem::{problem, usage};
-use crate::project::{CONFIG, Project, state};
+use crate::project::{CONFIG, Project};
 use crate::text;
 
 pub struct Promoted {
@@ -37,33 +35,30 @@ pub fn promote(experiment: &Experiment, chosen: Option<&str>) -> Result<Promoted
     let mut off = arms::config_of(project)?.unwrap_or_default().cues.off;
     let is_off =
         off.extract_if(.., |name| candidate.cue.is_some() && name.eq_ignore_ascii_case(&candidate.name)).count() > 0;
-    // CLAUDE.md is often a link to AGENTS.md.
-    let target = project.path(&file).canonicalize().unwrap_or_else(|_| project.path(&file));
-    let before = text::read(&target, u64::MAX).unwrap_or_default();
-    let has_it = candidate.rule.as_ref().map_or(before == content, |rule| blocks::passage(&before, rule).is_ok());
-    if has_it && !is_off {
+    let mut plan = Plan::new(project.root());
+    let before = plan.text(&file)?.unwrap_or_default();
+    if !candidate.rule.as_ref().map_or(before == content, |rule| blocks::passage(&before, rule).is_ok()) {
+        plan.write_file(&file, File::text(&content))?;
+    }
+    if is_off {
+        set_cues_off(&mut plan, &off)?;
+    }
+    let mut paths = plan.paths();
+    if paths.is_empty() {
         return Ok(promoted);
     }
 
-    let mut paths = vec![target.clone()];
-    paths.extend(is_off.then(|| project.path(CONFIG)));
-    check_ready(project, &paths)?;
+    check_ready(project, &plan)?;
+    let _interrupt = Interrupt::defer()?;
     let mut undo = Undo::default();
-    for path in &paths {
-        let (path, bytes) = (path.clone(), fs::read(path).ok());
-        undo.push(move || drop(bytes.map_or_else(|| fs::remove_file(&path), |bytes| fs::write(&path, bytes))));
-    }
-    overwrite(&target, &content)?;
-    if is_off {
-        set_cues_off(project, &off)?;
-    }
+    plan.apply(&mut undo)?;
     // The probe goes in with the commit that cites it, unless git ignores it or it holds a secret.
     let source = &experiment.source;
     let is_ignored =
         |path: &&Path| project.git().run([Path::new("check-ignore"), "-q".as_ref(), "--".as_ref(), path]).is_ok();
     let is_safe = !crate::sessions::holds_secret(&experiment.config, &source.text);
     paths.extend(source.path_in_project().filter(|path| is_safe && !is_ignored(path)).map(Path::to_owned));
-    commit(project.root(), &paths, &message(experiment, &report, candidate), &mut undo)?;
+    commit::commit(project.root(), &paths, &message(experiment, &report, candidate), &mut undo)?;
     undo.keep();
     promoted.commit = Some(project.git().run(["rev-parse", "--short", "HEAD"])?);
     Ok(promoted)
@@ -99,21 +94,17 @@ fn choose<'a>(candidates: &'a [Candidate], report: &Report, chosen: Option<&str>
 }
 
 /// The commit must hold the candidate alone, and land on a branch.
-fn check_ready(project: &Project, paths: &[PathBuf]) -> Result<()> {
-    let git = project.git();
-    git.run(["symbolic-ref", "-q", "HEAD"]).map_err(|_| {
+fn check_ready(project: &Project, plan: &Plan) -> Result<()> {
+    project.git().run(["symbolic-ref", "-q", "HEAD"]).map_err(|_| {
         problem("git is on no branch, so nothing was changed", "finish the rebase or switch to a branch")
     })?;
-    for path in paths {
-        if !git
-            .run([Path::new("--literal-pathspecs"), "status".as_ref(), "--porcelain".as_ref(), "--".as_ref(), path])?
-            .is_empty()
-        {
-            let file = path.strip_prefix(project.root()).unwrap_or(path).display();
-            return Err(problem(format!("{file} has uncommitted changes"), "commit or stash them, then promote again"));
-        }
+    match commit::uncommitted(project.root(), &plan.paths())?.first() {
+        Some(file) => Err(problem(
+            format!("{} has uncommitted changes, or git ignores it", file.display()),
+            "commit it, then promote again; or copy the candidate into it yourself",
+        )),
+        None => Ok(()),
     }
-    Ok(())
 }
 
 fn message(experiment: &Experiment, report: &Report, candidate: &Candidate) -> String {
@@ -136,8 +127,8 @@ fn message(experiment: &Experiment, report: &Report, candidate: &Candidate) -> S
 }
 
 /// Sets `cues.off`, and keeps the rest of the file as it is.
-pub fn set_cues_off(project: &Project, off: &[String]) -> Result<()> {
-    let mut config: DocumentMut = text::read(&project.path(CONFIG), SIZE_LIMIT)?.parse()?;
+pub fn set_cues_off(plan: &mut Plan, off: &[String]) -> Result<()> {
+    let mut config: DocumentMut = plan.text(CONFIG)?.unwrap_or_default().parse()?;
     let as_written = |item: &toml_edit::Item, wanted: &str| {
         let mut keys = item.as_table_like().into_iter().flat_map(|table| table.iter().map(|(key, _)| key));
         keys.find(|key| key.eq_ignore_ascii_case(wanted)).unwrap_or(wanted).to_owned()
@@ -146,9 +137,5 @@ pub fn set_cues_off(project: &Project, off: &[String]) -> Result<()> {
     let section = config.entry(&name).or_insert(toml_edit::table());
     let key = as_written(section, "off");
     section[key] = toml_edit::value(Array::from_iter(off));
-    overwrite(&project.path(CONFIG), &config.to_string())
-}
-
-fn overwrite(path: &Path, content: &str) -> Result<()> {
-    state::replace(path, content.as_bytes(), path.metadata().map_or(0o644, |file| file.permissions().mode() & 0o777))
+    plan.write_text(CONFIG, &config.to_string())
 }

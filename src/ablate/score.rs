@@ -13,7 +13,7 @@ use super::bench::Bench;
 use super::probe::Behaviour;
 use crate::claude::payload::Step;
 use crate::problem::problem;
-use crate::project::LOCAL;
+use crate::project::{LOCAL, SEEN, SESSIONS};
 use crate::{process, text};
 
 /// The shell's status for a program that it cannot find.
@@ -32,9 +32,11 @@ pub struct Snapshot(BTreeMap<PathBuf, String>);
 impl Snapshot {
     pub fn take(root: &Path, behaviours: &[Behaviour]) -> Self {
         let globs: Vec<_> = behaviours.iter().flat_map(|behaviour| &behaviour.changed).collect();
-        let entries = WalkDir::new(root)
-            .into_iter()
-            .filter_entry(|entry| !globs.is_empty() && entry.file_name() != ".git" && !entry.path().ends_with(LOCAL));
+        // Our hooks write these, and only in some arms.
+        let ours = [LOCAL, SEEN, SESSIONS].map(|path| root.join(path));
+        let entries = WalkDir::new(root).into_iter().filter_entry(|entry| {
+            !globs.is_empty() && entry.file_name() != ".git" && !ours.iter().any(|path| entry.path() == path)
+        });
         let digest = |entry: walkdir::DirEntry| {
             let relative = entry.path().strip_prefix(root).ok()?;
             globs.iter().find(|glob| glob.0.is_match(relative))?;

@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::Deserialize;
 
 use super::arms::Cues;
 use super::probe::{self, SIZE_LIMIT};
+use crate::generate::plan::Plan;
 use crate::git::{self, Git};
 use crate::problem::{problem, usage};
-use crate::project::{CONFIG, Project, state};
+use crate::project::{Project, state};
 use crate::{process, text};
 
 pub const PROBES: &str = ".scaffold/probes";
@@ -151,8 +152,9 @@ pub fn build_shipped(folder: &Path, now: DateTime<Utc>) -> Result<Project> {
     )?;
     ensure!(made.succeeded(), "cannot make the experiment's project: {}", made.stderr.trim());
 
-    super::promote::set_cues_off(&project, &Cues::of(&project)?.all())
-        .with_context(|| format!("cannot write {CONFIG}"))?;
+    let mut quiet = Plan::new(project.root());
+    super::promote::set_cues_off(&mut quiet, &Cues::of(&project)?.all())?;
+    quiet.apply_alone()?;
     git(&["config", "user.name", "ledger"], began)?;
     git(&["config", "user.email", "ledger@example.com"], began)?;
     git(&["commit", "-qa", "--amend", "--no-edit"], began)?;

@@ -10,7 +10,7 @@ use super::settings::{self, Settings};
 use crate::project::state;
 
 /// The project's instruction files, from its root.
-pub const INSTRUCTION_FILES: [&str; 3] = [settings::INSTRUCTIONS, ".claude/CLAUDE.md", settings::RULES];
+pub const INSTRUCTION_FILES: [&str; 3] = [settings::INSTRUCTIONS, settings::INNER_INSTRUCTIONS, settings::RULES];
 /// Globs for all that configures the client from inside a repository.
 pub const CONFIGURATION: [&str; 5] =
     ["**/CLAUDE.md", "**/CLAUDE.local.md", "**/AGENTS.md", "**/.claude/**", "**/.mcp.json"];

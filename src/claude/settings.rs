@@ -14,6 +14,10 @@ use crate::text;
 pub const SHARED: &str = ".claude/settings.json";
 pub const LOCAL: &str = ".claude/settings.local.json";
 pub const INSTRUCTIONS: &str = "CLAUDE.md";
+pub const INNER_INSTRUCTIONS: &str = ".claude/CLAUDE.md";
+pub const AGENTS: &str = "AGENTS.md";
+/// The client reads no [`AGENTS`] beside a CLAUDE.md, unless it is imported.
+pub const IMPORT_AGENTS: &str = "@AGENTS.md\n\n";
 /// Loaded like [`INSTRUCTIONS`], so ours can sit beside a CLAUDE.md of the user's.
 pub const RULES: &str = ".claude/rules/scaffold.md";
 
@@ -240,6 +244,11 @@ pub fn is_settings_file(path: &str) -> bool {
     [SHARED, LOCAL, ".mcp.json"].contains(&path)
 }
 
+/// Whether the client may load this file of a project as a skill, a command, a subagent or the like.
+pub fn is_extension(path: &str) -> bool {
+    path.starts_with(".claude/") || path.contains("/.claude/")
+}
+
 /// The events whose hooks are missing from the project's settings, or altered.
 pub fn missing_hooks(root: &Path) -> Result<Vec<String>> {
     Ok(Settings::load(root, SHARED)?.unwired_events())
@@ -285,7 +294,7 @@ pub fn is_trusted(root: &Path) -> bool {
 /// The user's own, in `~/.claude`, are meant for every project and are not among them.
 pub fn parent_instructions(root: &Path) -> Vec<PathBuf> {
     let own = user_folder().and_then(|folder| folder.canonicalize().ok());
-    let names = [INSTRUCTIONS, "CLAUDE.local.md", ".claude/CLAUDE.md", ".claude/rules"];
+    let names = [INSTRUCTIONS, "CLAUDE.local.md", INNER_INSTRUCTIONS, ".claude/rules"];
     let is_users_own = |path: &Path| path.parent().and_then(|folder| folder.canonicalize().ok()) == own;
     let candidates = root.ancestors().skip(1).flat_map(|folder| names.map(|name| folder.join(name)));
     candidates.filter(|path| path.exists() && !is_users_own(path)).collect()

@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::Result;
 use chrono::Utc;
 use indicatif::ProgressBar;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::SIGINT;
 
+use super::choices;
 use super::out::{self, BOLD, DIM, WARN, say};
 use crate::ablate::probe::MOST_RUNS;
 use crate::ablate::record::Run;
@@ -19,6 +20,7 @@ use crate::ablate::source::{self, Source};
 use crate::ablate::verdict::Verdict;
 use crate::ablate::{CAP_REACHED, Experiment, Overrides, Progress, Watch, promote};
 use crate::problem::usage;
+use crate::process;
 use crate::text::{self, count, plain};
 
 #[derive(clap::Args)]
@@ -114,8 +116,7 @@ fn measure(args: &Measuring) -> Result<ExitCode> {
 
     let mut stopped = None;
     if pending > 0 && !args.dry_run {
-        let ask = || dialoguer::Confirm::new().with_prompt("Start?").default(true).interact();
-        if out::is_interactive() && !args.yes && !ask()? {
+        if out::is_interactive() && !args.yes && !choices::confirm("Start?", true)? {
             return Ok(ExitCode::FAILURE);
         }
         tell("");
@@ -230,9 +231,7 @@ impl<'a> Screen<'a> {
         let interrupted = Arc::<AtomicBool>::default();
         // A second Ctrl-C ends us at once. The next start clears away what that leaves.
         signal_hook::flag::register_conditional_default(SIGINT, Arc::clone(&interrupted))?;
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
-            signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
-        }
+        process::catch_signals(&interrupted)?;
         Ok(Self { tell, spinner: out::spinner(), interrupted, done: done.into(), total, current: RefCell::default() })
     }
 }

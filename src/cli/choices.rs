@@ -111,7 +111,7 @@ impl Choices {
                 "the template needs your consent, so nothing was changed",
                 "if you accept the above, pass --trust-template",
             ))
-        } else if confirm("Accept them?")? {
+        } else if confirm("Accept them?", false)? {
             Ok(())
         } else {
             bail!("the template was declined, so nothing was changed")
@@ -119,9 +119,8 @@ impl Choices {
     }
 }
 
-/// Enter means no.
-pub fn confirm(prompt: &str) -> Result<bool> {
-    let question = Question { name: prompt.into(), prompt: None, default: Some(false.into()), choices: Vec::new() };
+pub fn confirm(prompt: &str, default: bool) -> Result<bool> {
+    let question = Question { name: prompt.into(), prompt: None, default: Some(default.into()), choices: Vec::new() };
     Ok(ask(&question)? == true)
 }
 

@@ -82,7 +82,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     match remote.map(|remote| remote.push(&project)) {
         Some(Ok(address)) => say!("Pushed to {}, as it will be after each turn.", text::plain(&address)),
         Some(Err(error)) => {
-            out::warning(&format!("the remote was created, but {error:#}\nIt is tried again after each turn."))
+            let cause = problem::describe(&error);
+            out::warning(&format!("{cause}\nThe remote exists, and the push is tried again after each turn."))
         }
         None => {}
     }
@@ -166,7 +167,7 @@ fn typed_path(typed: &str) -> PathBuf {
 fn wants_public_transcripts(choices: &Choices) -> Result<bool> {
     say!("The repository will be public, briefs included. Committed transcripts would be public too:");
     say!("they show all that the agent reads and runs, and redaction cannot catch every secret.");
-    Ok(choices.may_ask() && choices::confirm("Include transcripts?")?)
+    Ok(choices.may_ask() && choices::confirm("Include transcripts?", false)?)
 }
 
 fn describe_plan(plan: &Plan, briefs: &Briefs, remote: Option<&Remote>) {

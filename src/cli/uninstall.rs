@@ -5,8 +5,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::choices;
-use super::out::say;
+use super::out::{self, say};
 use crate::generate::uninstall;
+use crate::project::DATA_LAKE;
 use crate::{projection, text};
 
 #[derive(clap::Args)]
@@ -30,6 +31,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !removal.edited.is_empty() {
         say!("Kept, since you edited them: {}.", text::plain(&removal.edited.join(", ")));
     }
-    choices::name_uncommitted(&left);
+    choices::name_uncommitted(&left.uncommitted);
+    for brief in left.unguarded {
+        out::warning(&format!("{DATA_LAKE}/{} is no longer kept out of git, though {}", brief.name, brief.why));
+    }
     Ok(ExitCode::SUCCESS)
 }

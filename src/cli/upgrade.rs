@@ -6,10 +6,8 @@ use anyhow::Result;
 
 use super::choices;
 use super::out::say;
-use crate::generate::upgrade;
+use crate::generate::{VERSION, upgrade};
 use crate::problem::problem;
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,8 +9,8 @@ use super::commit::{self, BesideEdits};
 use super::plan::Plan;
 use super::recipe::Recipe;
 use super::record::Record;
-use super::{GITIGNORE, OWN_DOCUMENTS, cleanvibe, is_maintained, is_placeholder, prepare, wiring, with_lines};
-use crate::claude::settings::{self, INSTRUCTIONS, RULES, Settings};
+use super::{GITIGNORE, OWN_DOCUMENTS, cleanvibe, ignores, is_maintained, is_placeholder, prepare, wiring};
+use crate::claude::settings::{self, AGENTS, IMPORT_AGENTS, INNER_INSTRUCTIONS, INSTRUCTIONS, RULES, Settings};
 use crate::problem::problem;
 use crate::project::{Project, README, state};
 use crate::text;
@@ -18,8 +18,6 @@ use crate::text;
 /// In `local/`: the bytes of the user's files that we changed, so that `uninstall` can give back their very layout.
 pub(super) const ORIGINALS: &str = "originals.json";
 pub(super) type Originals = BTreeMap<PathBuf, Vec<u8>>;
-/// Claude Code reads no AGENTS.md beside a CLAUDE.md, unless it is imported.
-pub(super) const IMPORT_AGENTS: &str = "@AGENTS.md\n\n";
 
 pub struct Adoption {
     pub plan: Plan,
@@ -59,7 +57,7 @@ pub fn plan(root: &Path, recipe: &Recipe) -> Result<Adoption> {
         match path.as_str() {
             INSTRUCTIONS => add_instructions(&mut plan, &mut record, generated)?,
             settings::SHARED => shared.add_missing(&Settings::parse(path, &generated)?),
-            GITIGNORE => add_ignores(&mut plan, &mut record, &generated)?,
+            GITIGNORE => ignores::add(&mut plan, &mut record, &generated)?,
             _ if is_present(&project, path) => {}
             _ => {
                 plan.write_file(path, file.clone())?;
@@ -112,25 +110,14 @@ fn add_instructions(plan: &mut Plan, record: &mut Record, mut generated: String)
     if [INSTRUCTIONS, RULES].iter().any(is_ours) {
         return Ok(());
     }
-    let path = if plan.has(INSTRUCTIONS) || plan.has(".claude/CLAUDE.md") { RULES } else { INSTRUCTIONS };
+    let path = if plan.has(INSTRUCTIONS) || plan.has(INNER_INSTRUCTIONS) { RULES } else { INSTRUCTIONS };
     if plan.has(path) {
         return Err(problem(format!("{path} is in the way of the loop's instructions"), "give that file another name"));
     }
     record.files.retain(|path, _| path != INSTRUCTIONS && path != RULES);
     record.files.insert(path.into(), generated.clone());
-    if path == INSTRUCTIONS && plan.has("AGENTS.md") {
+    if path == INSTRUCTIONS && plan.has(AGENTS) {
         generated.insert_str(0, IMPORT_AGENTS);
     }
     plan.write_text(path, &generated)
-}
-
-pub(super) fn add_ignores(plan: &mut Plan, record: &mut Record, lines: &str) -> Result<()> {
-    let before = plan.text(GITIGNORE)?.unwrap_or_default();
-    let after = with_lines(&before, lines);
-    if after != before {
-        let added = record.files.entry(GITIGNORE.into()).or_default();
-        *added = with_lines(added, after[before.len()..].trim_start());
-        plan.write_text(GITIGNORE, &after)?;
-    }
-    Ok(())
 }

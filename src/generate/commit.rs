@@ -10,11 +10,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, ensure};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::plan::{Plan, Undo};
 use crate::git::{self, Git};
 use crate::problem::{self, problem};
+use crate::process;
 
 /// The repository that will track `root`, which need not exist yet. One that ignores it does not count.
 pub fn repository(root: &Path) -> Option<PathBuf> {
@@ -90,7 +90,7 @@ pub(super) fn land(plan: &Plan, subject: &str, beside_edits: BesideEdits) -> Res
 }
 
 /// Those of `paths` whose present content is in no commit.
-pub(super) fn uncommitted(root: &Path, paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
+pub fn uncommitted(root: &Path, paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
     let mut found = BTreeSet::new();
     for args in [
         &["ls-files", "--modified", "--others"][..],
@@ -147,29 +147,27 @@ fn explain(error: anyhow::Error) -> anyhow::Error {
 }
 
 /// While this lives, Ctrl-C ends git but not us, so that we can take back what we wrote.
-pub(super) struct Interrupt {
-    came: Arc<AtomicBool>,
-    handlers: Vec<signal_hook::SigId>,
-}
+pub struct Interrupt(Arc<AtomicBool>);
 
 impl Interrupt {
     pub fn defer() -> Result<Self> {
-        let came = Arc::new(AtomicBool::new(false));
-        let handlers =
-            [SIGINT, SIGTERM, SIGHUP].into_iter().map(|signal| signal_hook::flag::register(signal, came.clone()));
-        Ok(Self { handlers: handlers.collect::<Result<_, _>>()?, came })
+        let came = Arc::default();
+        process::catch_signals(&came)?;
+        Ok(Self(came))
+    }
+
+    pub fn came(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
     }
 
     pub fn check(&self) -> Result<()> {
-        ensure!(!self.came.load(Ordering::Relaxed), "interrupted, so nothing was changed");
+        ensure!(!self.came(), "interrupted, so nothing was changed");
         Ok(())
     }
 }
 
 impl Drop for Interrupt {
     fn drop(&mut self) {
-        for handler in &self.handlers {
-            signal_hook::low_level::unregister(*handler);
-        }
+        process::release_signals();
     }
 }

@@ -31,10 +31,12 @@ fn powers_of(path: &str, file: &File) -> Result<Vec<String>> {
         powers_of_cue(path, &source())?
     } else if settings::is_settings_file(&lower) {
         Settings::parse(path, &source())?.describe()
-    } else if lower.starts_with(".claude/") || lower.contains("/.claude/") {
+    } else if settings::is_extension(&lower) {
         vec!["is loaded by Claude Code, and can bring hooks and commands".into()]
     } else if lower == ".pre-commit-config.yaml" || lower.starts_with(".husky/") || lower.starts_with("lefthook") {
         vec!["sets up git hooks".into()]
+    } else if lower.starts_with(".github/workflows/") {
+        vec!["runs on GitHub once it is pushed".into()]
     } else if file.executable {
         vec!["is a program".into()]
     } else {

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use chrono::Utc;
 
 use super::briefs::Briefs;
@@ -109,6 +109,7 @@ pub fn create(plan: &Plan, briefs: &Briefs, remote: Option<&Remote>) -> Result<P
     }
     undo.keep();
     prepare(&project)?;
+    ensure!(!interrupt.came(), "interrupted: {} was created, and its loop was not started", project.name());
     Ok(project)
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::commit;
 use crate::problem::problem;
 use crate::project::Project;
-use crate::{process, text};
+use crate::{process, sessions, text};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
@@ -55,8 +55,7 @@ impl Remote {
 
     /// The first push, which gives the remote's address. The remote exists by now, so a failure undoes nothing.
     pub fn push(&self, project: &Project) -> Result<String> {
-        let git = project.git();
-        git.run(["push", "-q", "--set-upstream", "origin", "HEAD"])?;
-        git.run(["remote", "get-url", "origin"])
+        sessions::push_now(project)?;
+        project.git().run(["remote", "get-url", "origin"])
     }
 }

@@ -8,6 +8,7 @@ pub mod consent;
 pub mod create;
 pub mod deploy;
 pub mod github;
+mod ignores;
 pub mod plan;
 pub mod recipe;
 mod record;
@@ -17,7 +18,7 @@ pub mod uninstall;
 pub mod upgrade;
 mod wiring;
 
-pub use record::refuse_newer;
+pub use record::{VERSION, refuse_newer};
 pub use wiring::{prepare, repair_wiring};
 
 use crate::claude::settings::{INSTRUCTIONS, RULES};
@@ -35,18 +36,4 @@ fn is_placeholder(path: &str) -> bool {
 /// Whether later versions have a say in a generated file.
 fn is_maintained(path: &str) -> bool {
     !is_placeholder(path) && ([INSTRUCTIONS, RULES, GITIGNORE].contains(&path) || path.starts_with(".scaffold/"))
-}
-
-/// `text`, followed by those of `lines` that it lacks. A comment alone is not worth adding.
-fn with_lines(text: &str, lines: &str) -> String {
-    let missing: Vec<&str> = lines.lines().filter(|line| !text.lines().any(|held| held.trim_end() == *line)).collect();
-    if missing.iter().all(|line| line.is_empty() || line.starts_with('#')) {
-        return text.into();
-    }
-    let gap = match text.chars().last() {
-        None => "",
-        Some('\n') => "\n",
-        Some(_) => "\n\n",
-    };
-    format!("{text}{gap}{}\n", missing.join("\n"))
 }

@@ -90,14 +90,14 @@ impl Plan {
         self.change(path.as_ref(), |_| None)
     }
 
-    /// The file's text, as it will be after the changes so far.
-    pub fn text(&self, path: impl AsRef<Path>) -> Result<Option<String>> {
+    /// The file, as it will be after the changes so far.
+    pub fn file(&self, path: impl AsRef<Path>) -> Result<Option<File>> {
         let path = self.resolve(path.as_ref())?;
-        let file = match self.changes.get(&path) {
-            Some(change) => change.after.clone(),
-            None => self.on_disk(&path)?,
-        };
-        Ok(file.map(|file| text::decode(&file.bytes)))
+        self.changes.get(&path).map_or_else(|| self.on_disk(&path), |change| Ok(change.after.clone()))
+    }
+
+    pub fn text(&self, path: impl AsRef<Path>) -> Result<Option<String>> {
+        Ok(self.file(path)?.map(|file| text::decode(&file.bytes)))
     }
 
     fn change(&mut self, path: &Path, decide: impl FnOnce(Option<&File>) -> Option<File>) -> Result<()> {

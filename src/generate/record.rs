@@ -88,7 +88,7 @@ pub fn refuse_newer(root: &Path) -> Result<()> {
     if let Some(needed) = loose["version"].as_str().filter(|version| numbers(version) > numbers(VERSION)) {
         return Err(problem(
             format!("this project (format {format}) needs scaffold {needed} or later, and this is {VERSION}"),
-            "install it with `cargo install scaffold-loop`",
+            "install a newer scaffold, the way that you installed this one",
         ));
     }
     if format != FORMAT {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::plan::File;
-use super::{GITIGNORE, is_maintained, source, with_lines};
+use super::{GITIGNORE, ignores, is_maintained, source};
 use crate::problem::{problem, usage};
 use crate::text;
 
@@ -125,10 +125,7 @@ impl Template {
     }
 
     pub fn render(&self, answers: &Answers) -> Result<Files> {
-        let mut environment = Environment::new();
-        environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
-        environment.set_undefined_behavior(UndefinedBehavior::Strict);
-        environment.set_auto_escape_callback(|_| AutoEscape::None);
+        let mut environment = environment()?;
         environment.set_fuel(Some(FUEL));
         environment
             .set_loader(|name| Ok(TEMPLATES.get_file(name).and_then(|file| file.contents_utf8()).map(String::from)));
@@ -144,12 +141,22 @@ impl Template {
             }
             // The loop depends on the base's entries, so a template only adds to them.
             if let Some(base) = rendered.get(GITIGNORE).filter(|_| target(name) == GITIGNORE) {
-                file.bytes = with_lines(&text::decode(&file.bytes), &text::decode(&base.bytes)).into();
+                let own = text::decode(&file.bytes);
+                file.bytes = (own.clone() + &ignores::missing_from(&own, &text::decode(&base.bytes))).into();
             }
             rendered.insert(target(name).into(), file);
         }
         Ok(rendered)
     }
+}
+
+/// For files that are not HTML, in which an unknown name is an error.
+pub(super) fn environment() -> Result<Environment<'static>> {
+    let mut environment = Environment::new();
+    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    Ok(environment)
 }
 
 /// The path in the project that a template's file becomes.
@@ -168,11 +175,6 @@ fn embedded(folder: &str) -> Files {
         }
     }
     files
-}
-
-/// The entries of .gitignore that the loop depends on.
-pub(super) fn base_ignores() -> &'static str {
-    include_str!("../../templates/base/.gitignore.jinja")
 }
 
 #[cfg(test)]

@@ -3,17 +3,20 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use chrono::Utc;
 
-use super::adopt::{IMPORT_AGENTS, ORIGINALS, Originals};
+use super::adopt::{ORIGINALS, Originals};
 use super::commit::{self, BesideEdits};
 use super::plan::{File, Plan};
 use super::record::{RECORD, Record};
-use super::{GITIGNORE, OWN_DOCUMENTS, is_maintained, is_placeholder, template};
-use crate::claude::settings::{self, Settings};
+use super::{GITIGNORE, OWN_DOCUMENTS, ignores, is_maintained, is_placeholder};
+use crate::claude::settings::{self, IMPORT_AGENTS, Settings};
 use crate::claude::tasks;
+use crate::facts::Facts;
+use crate::facts::briefs::{self, Aside};
 use crate::problem::problem;
+use crate::project::config::Config;
 use crate::project::owner::Owner;
 use crate::project::{LOCAL, Project, SEEN, SHIM, registry, state};
 use crate::sessions::{self, Also};
@@ -67,17 +70,10 @@ pub fn plan(project: &Project) -> Result<Removal> {
         if path == GITIGNORE {
             // Personal settings that stay must stay out of git.
             let is_ours = |line: &str| {
-                [generated.as_str(), template::base_ignores()]
-                    .iter()
-                    .all(|block| block.lines().any(|ours| ours == line))
+                [generated.as_str(), ignores::BASE].iter().all(|block| block.lines().any(|ours| ours == line))
                     && !(keeps_local_settings && line.ends_with(settings::LOCAL))
             };
-            let rest = now.lines().filter(|line| !is_ours(line)).collect::<Vec<_>>().join("\n");
-            match original(GITIGNORE).filter(|file| text::decode(&file.bytes).trim_end() == rest.trim_end()) {
-                Some(file) => plan.write_file(GITIGNORE, file)?,
-                None if rest.trim().is_empty() => plan.remove(GITIGNORE)?,
-                None => plan.write_text(GITIGNORE, &format!("{}\n", rest.trim_matches('\n')))?,
-            }
+            ignores::remove(&mut plan, is_ours, original(GITIGNORE))?;
         } else if now.strip_prefix(IMPORT_AGENTS).unwrap_or(&now) == generated {
             if is_maintained(&path) || is_placeholder(&path) || OWN_DOCUMENTS.contains(&path.as_str()) {
                 plan.remove(&path)?;
@@ -92,18 +88,28 @@ pub fn plan(project: &Project) -> Result<Removal> {
     Ok(Removal { plan, edited })
 }
 
-/// Gives the files that were left uncommitted.
-pub fn uninstall(plan: &Plan) -> Result<Vec<PathBuf>> {
+/// What the person must see to afterwards.
+pub struct Left {
+    pub uncommitted: Vec<PathBuf>,
+    /// The briefs that we kept out of git until now.
+    pub unguarded: Vec<Aside>,
+}
+
+pub fn uninstall(plan: &Plan) -> Result<Left> {
     let project = Project::at(plan.root());
     finish_log(&project)?;
-    let mut left = commit::land(plan, "Remove scaffold's wiring", BesideEdits::CommitTheRest)?;
-    left.retain(|path| path != Path::new(settings::LOCAL));
+    let facts = Facts::new(&project, &Config::load_or_last_good(&project).0, Utc::now());
+    let unguarded = facts.briefs().held_back.clone();
+    let mut uncommitted = commit::land(plan, "Remove scaffold's wiring", BesideEdits::CommitTheRest)?;
+    uncommitted.retain(|path| path != Path::new(settings::LOCAL));
+    let released = briefs::release(&project);
     // A task file that cannot be read fires nothing.
     let _ = tasks::disarm(project.root());
     let _ = std::fs::remove_dir_all(project.path(LOCAL));
     plan.prune();
     registry::remove(&project);
-    Ok(left)
+    released.context("scaffold is out, but git may still pass over the briefs that were held back")?;
+    Ok(Left { uncommitted, unguarded })
 }
 
 /// Transcripts that wait in `local/` would go with it.

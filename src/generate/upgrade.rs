@@ -8,7 +8,7 @@ use diffy::{ConflictStyle, MergeOptions};
 use super::commit::{self, BesideEdits};
 use super::plan::Plan;
 use super::record::{RECORD, Record, VERSION};
-use super::{GITIGNORE, adopt, is_maintained, prepare, template, wiring};
+use super::{GITIGNORE, ignores, is_maintained, prepare, wiring};
 use crate::claude::settings::{self, Settings};
 use crate::problem::problem;
 use crate::project::Project;
@@ -66,7 +66,7 @@ pub fn plan(project: &Project) -> Result<Upgrade> {
         }
         record.files.insert(path, theirs);
     }
-    adopt::add_ignores(plan, &mut record, template::base_ignores())?;
+    ignores::add(plan, &mut record, ignores::BASE)?;
     wiring::plan(plan, Settings::load(project.root(), settings::SHARED)?)?;
     record.version = VERSION.into();
     record.write(plan)?;

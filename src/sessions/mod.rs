@@ -22,6 +22,7 @@ mod watch;
 pub use archive::{Transcript, transcripts};
 pub use names::PartName;
 pub use publish::{Also, NOT_COMMITTED, publish, publish_in_background, wait_for_publisher};
+pub use push::push_now;
 pub use redact::{Redactor, holds_secret, redact};
 pub use repo::why_git_is_busy;
 pub use spool::{collect, has_unread_besides, unpublished_bytes};

@@ -6,9 +6,16 @@ use anyhow::Result;
 
 use super::repo::{Head, Repo};
 use crate::problem::problem;
+use crate::project::Project;
 use crate::{git, process};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// One push, with no turn before it.
+pub fn push_now(project: &Project) -> Result<()> {
+    let repo = Repo::open(project)?;
+    push(&repo, &repo.quiet().map_err(anyhow::Error::msg)?)
+}
 
 pub fn push(repo: &Repo, head: &Head) -> Result<()> {
     let Some(commit) = &head.commit else { return Ok(()) };

@@ -188,5 +188,5 @@ impl Supervisor<'_> {
 
 /// The client handles the signals that people send, so any other end by a signal is a crash.
 fn is_crash(status: ExitStatus) -> bool {
-    status.signal().is_some_and(|signal| ![super::SIGINT, super::SIGTERM, super::SIGHUP].contains(&signal))
+    status.signal().is_some_and(|signal| !process::ENDING_SIGNALS.contains(&signal))
 }

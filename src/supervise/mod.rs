@@ -13,7 +13,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::claude::client::{Client, Options};
 use crate::claude::{checkup, settings, tasks};
@@ -101,9 +100,7 @@ impl<'a> Supervisor<'a> {
 
     /// Readies this process and the project for a real client.
     pub fn equip(&mut self) -> Result<()> {
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
-            signal_hook::flag::register(signal, Arc::clone(&self.signalled))?;
-        }
+        process::catch_signals(&self.signalled)?;
         self._awake = awake::keep_awake();
         generate::prepare(&self.project)
     }

@@ -20,6 +20,8 @@ use crate::git::repository::Repository;
 use crate::project::{Project, state};
 use crate::{git, text};
 
+const EXCLUDE_LOCK: &str = "info/scaffold-exclude";
+
 #[derive(Default, Serialize, Deserialize)]
 struct Guarded {
     /// Of the held-back files, when git was last asked about them.
@@ -30,6 +32,14 @@ struct Guarded {
 
 pub fn guard(facts: &Facts) -> Result<()> {
     facts.repository().map_or(Ok(()), |repository| keep_out(&facts.project, repository, facts.lake()))
+}
+
+/// Takes our lines and flags out of the repository again.
+pub fn release(project: &Project) -> Result<()> {
+    let Some(repository) = Repository::find(project.root()) else { return Ok(()) };
+    keep_out(project, &repository, &[])?;
+    let _ = fs::remove_file(repository.common_dir.join(EXCLUDE_LOCK));
+    Ok(())
 }
 
 /// The added and changed briefs that may be committed, from the project's root.
@@ -117,7 +127,7 @@ fn exclude<'a>(repository: &Repository, paths: impl Iterator<Item = &'a Path>) -
     if rewritten().is_none() {
         return Ok(());
     }
-    let _lock = state::lock(&repository.common_dir.join("info/scaffold-exclude"))?;
+    let _lock = state::lock(&repository.common_dir.join(EXCLUDE_LOCK))?;
     rewritten().map_or(Ok(()), |new| state::replace(&file.canonicalize().unwrap_or(file.clone()), &new, 0o644))
 }
 

@@ -17,7 +17,7 @@ use super::seen::Record;
 use super::{Facts, stamp};
 use crate::project::Project;
 use crate::text;
-pub use guard::{guard, to_commit};
+pub use guard::{guard, release, to_commit};
 use list::{Kind, top};
 pub(super) use scan::{Scanned, scan};
 pub use turn::{announced, before_step, note_step, turn_ended};

@@ -1,8 +1,6 @@
 //! The templates in `templates/deploy/`, with a filter for each format's quoting.
 
 use anyhow::Result;
-use minijinja::syntax::SyntaxConfig;
-use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde_json::Value;
 
 /// The text of a file in `templates/deploy/`.
@@ -14,10 +12,7 @@ macro_rules! template {
 pub(super) use template;
 
 pub fn render(template: &str, values: &Value) -> Result<String> {
-    let mut environment = Environment::new();
-    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    let mut environment = crate::generate::template::environment()?;
     environment.add_filter("unit_text", unit_text);
     environment.add_filter("unit_word", unit_word);
     environment.add_filter("unit_argument", |text: &str| unit_word(text).replace('$', "$$"));

@@ -82,6 +82,11 @@ fn a_validated_rule_or_cue_is_promoted_alone_and_cites_its_probe() {
     project.write("CLAUDE.md", "mine");
     assert_has(&promote().fails(1), "CLAUDE.md has uncommitted changes");
     project.write("CLAUDE.md", &instructions);
+    project.git(&["rm", "-q", "--cached", "CLAUDE.md"]);
+    project.git(&["commit", "-qm", "Keep it private"]);
+    project.write(".git/info/exclude", "CLAUDE.md\n");
+    assert_has(&promote().fails(1), "git ignores it");
+    project.git(&["reset", "-q", "HEAD~"]);
     project.script(".git/hooks/pre-commit", "exit 1");
     assert_has(&promote().fails(1), "Nothing was changed");
     assert_eq!(project.git(&["status", "--porcelain", "-uno"]), "");
@@ -243,6 +248,20 @@ fn each_run_has_a_fresh_checkout_and_the_users_project_is_untouched() {
     assert!(!notified.exists());
     let is_checkout = |entry: &std::fs::DirEntry| entry.file_name().to_string_lossy().starts_with("w-");
     assert_eq!(project.path("../tmp").read_dir().unwrap().flatten().filter(is_checkout).count(), 0);
+}
+
+#[test]
+fn what_our_hooks_write_is_not_the_agents_change() {
+    let model = Model::playing([]);
+    let project = project(&model);
+    let wait = "for _ in $(seq 300); do [ -d sessions/private ] && break; sleep 0.1; done";
+    let stop = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": wait}]}]}});
+    project.write(project.home().join(".claude/settings.json"), stop.to_string());
+    let behaviours = "[[behaviour]]\nname = 'edits'\nchanged = '**'\n\
+        [[behaviour]]\nname = 'logged'\ncommand = 'test -d sessions/private'";
+    write_probe(&project, TICK, &format!("runs = 1\narms = ['full']\n{behaviours}"));
+    let result = ablate(&project, &["--json"]).json();
+    assert_eq!([counts(&result, 0), counts(&result, 1)], ["full 0/1", "full 1/1"]);
 }
 
 #[test]

@@ -77,3 +77,42 @@ fn a_running_loop_is_not_pulled_apart() {
     assert_has(&project.scaffold(&["uninstall"]).fails(1), "scaffold stop");
     assert!(project.path(".scaffold/hook").exists());
 }
+
+#[test]
+fn the_patterns_of_a_gitignore_keep_their_bytes() {
+    let project = repository();
+    // A Latin-1 name, and the name of macOS's folder icons, which ends in a carriage return.
+    let own = b"r\xe9sum\xe9.pdf\nIcon\r\r\n*.log\n";
+    project.write(".gitignore", own);
+    project.commit("Ignore more", 1.0);
+    project.scaffold(&["init"]).ok();
+    let adopted = project.files().remove(".gitignore").unwrap();
+    assert!(adopted.starts_with(own) && adopted.ends_with(b"settings.local.json\n"));
+    project.write(".gitignore", [&adopted[..], b"caf\xe9\n"].concat());
+    project.scaffold(&["uninstall"]).ok();
+    assert_eq!(project.files()[".gitignore"], [&own[..], b"\ncaf\xe9\n"].concat());
+
+    project.write(".gitignore", b"\xff\xfea\0\n\0");
+    assert_has(&refused(&project, &["init"], 1), "save it as UTF-8");
+}
+
+#[test]
+fn git_sees_held_back_briefs_again_and_the_person_is_warned() {
+    let project = Sandbox::project();
+    project.write(".git/info/exclude", "mine\n");
+    project.brief("plan.md", "A plan.");
+    project.settle();
+    project.brief("plan.md", format!("A plan, with ghp_{}.", "a1B2c3D4e5f6".repeat(3)));
+    project.brief("credentials.json", "{}");
+    project.settle();
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
+
+    let run = project.scaffold(&["uninstall"]);
+    for name in ["plan.md", "credentials.json"] {
+        assert_has(&run.stderr, &format!("data_lake/{name} is no longer kept out of git"));
+    }
+    run.ok();
+    assert_eq!(project.git(&["status", "--porcelain"]), " M data_lake/plan.md\n?? data_lake/credentials.json");
+    assert_eq!(project.read(".git/info/exclude"), "mine\n");
+    assert!(!project.path(".git/info/scaffold-exclude").exists());
+}

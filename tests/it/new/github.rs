@@ -73,7 +73,22 @@ fn a_failed_first_push_keeps_the_project() {
     let sandbox = Sandbox::new();
     sandbox.program("gh", r#"git remote add origin "$HOME/gone.git""#);
     let run = sandbox.scaffold(&["new", "atlas", "--github", "private"]);
-    assert_has(&run.stderr, "the remote was created, but git push failed");
+    assert_has(&run.stderr, "cannot push main to origin");
     assert_lacks(&run.ok(), "Pushed");
     assert!(sandbox.path("atlas/CLAUDE.md").exists());
+}
+
+#[test]
+fn a_signal_ends_it_after_the_commit_too() {
+    // Each hook signals the parent of its git.
+    for (hook, code) in [("post-commit", Some(1)), ("pre-push", None)] {
+        let sandbox = with_gh();
+        let hooks = sandbox.home().join("hooks");
+        sandbox.script(hooks.join(hook), "kill -TERM $(ps -o ppid= -p $PPID)");
+        sandbox.git(&["config", "--global", "core.hooksPath", hooks.to_str().unwrap()]);
+        let mut new = sandbox.spawn(&["new", "atlas", "--github", "private"]);
+        assert_eq!(new.exit_code(), code);
+        assert_lacks(&new.output(), "Next:");
+        assert_eq!(sandbox.at("atlas").git(&["log", "--format=%s"]), "Create atlas");
+    }
 }

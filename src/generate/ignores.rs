@@ -1,0 +1,56 @@
+//! Our lines in the user's .gitignore. Git matches its patterns as bytes, so theirs are never decoded.
+
+use anyhow::Result;
+
+use super::GITIGNORE;
+use super::plan::{File, Plan};
+use super::record::Record;
+use crate::problem::problem;
+
+/// The entries that the loop depends on.
+pub const BASE: &str = include_str!("../../templates/base/.gitignore.jinja");
+
+/// What `text` needs at its end to hold all of `lines`. A comment alone is not worth adding.
+pub fn missing_from(text: &str, lines: &str) -> String {
+    let missing: Vec<&str> = lines.lines().filter(|line| !text.lines().any(|held| held.trim_end() == *line)).collect();
+    if missing.iter().all(|line| line.is_empty() || line.starts_with('#')) {
+        return String::new();
+    }
+    let gap = match text.chars().last() {
+        None => "",
+        Some('\n') => "\n",
+        Some(_) => "\n\n",
+    };
+    format!("{gap}{}\n", missing.join("\n"))
+}
+
+pub fn add(plan: &mut Plan, record: &mut Record, lines: &str) -> Result<()> {
+    let mut file = plan.file(GITIGNORE)?.unwrap_or(File::text(""));
+    if file.bytes.contains(&0) {
+        return Err(problem(format!("git cannot read {GITIGNORE}, which seems to be UTF-16"), "save it as UTF-8"));
+    }
+    let text = String::from_utf8_lossy(&file.bytes);
+    let missing = missing_from(&text, lines);
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let added = record.files.entry(GITIGNORE.into()).or_default();
+    added.push_str(&missing_from(added, missing.trim_start()));
+    let is_crlf = text.contains('\n') && text.matches('\n').count() == text.matches("\r\n").count();
+    file.bytes.extend(missing.replace('\n', if is_crlf { "\r\n" } else { "\n" }).bytes());
+    plan.write_file(GITIGNORE, file)
+}
+
+/// Takes out the lines that `goes` picks. If the rest is still `original`, that comes back to the byte.
+pub fn remove(plan: &mut Plan, goes: impl Fn(&str) -> bool, original: Option<File>) -> Result<()> {
+    let Some(file) = plan.file(GITIGNORE)? else { return Ok(()) };
+    let lines = file.bytes.split_inclusive(|byte| *byte == b'\n');
+    let mut lines: Vec<_> = lines.filter(|line| !str::from_utf8(line.trim_ascii_end()).is_ok_and(&goes)).collect();
+    while lines.pop_if(|line| line.trim_ascii().is_empty()).is_some() {}
+    let bytes = lines.concat();
+    match original.filter(|original| original.bytes.trim_ascii_end() == bytes.trim_ascii_end()) {
+        Some(original) => plan.write_file(GITIGNORE, original),
+        None if bytes.is_empty() => plan.remove(GITIGNORE),
+        None => plan.write_file(GITIGNORE, File { bytes, ..file }),
+    }
+}
