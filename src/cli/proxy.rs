@@ -13,7 +13,7 @@ use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Serve nothing, and show what projection would have saved on a recorded session
+    /// Serve nothing, and show what projection would have saved on a recorded session, or a folder of them
     #[arg(long, value_name = "TRANSCRIPT", conflicts_with_all = ["port", "upstream"])]
     estimate: Option<PathBuf>,
 
@@ -82,6 +82,6 @@ fn print(estimate: &Estimate) {
     if after.billed < before.billed {
         say!("Next: set `projection = true` under [context] in .scaffold/config.toml");
     } else {
-        say!("Projection would not have paid on this session.");
+        say!("Projection would not have paid here.");
     }
 }

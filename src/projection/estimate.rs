@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use anyhow::Result;
 use serde::Serialize;
+use walkdir::WalkDir;
 
 use super::fold;
 use super::record::Record;
@@ -17,6 +18,8 @@ use crate::sessions::PartName;
 use crate::text;
 
 const SIZE_LIMIT: u64 = 1 << 30;
+/// Reaches the private logs in `sessions/`, and the subagents in a folder of the client's.
+const DEPTH: usize = 3;
 /// Prices of a token, against one of fresh input.
 const CACHE_WRITE: f64 = 1.25;
 const CACHE_READ: f64 = 0.1;
@@ -49,10 +52,10 @@ impl Input {
     }
 }
 
-/// Replays a session and its subagents, each as if it had been a worker.
+/// Replays each session and subagent at `path`, as if it had been a worker.
 pub fn estimate(path: &Path) -> Result<Estimate> {
     let unusable = |file: &Path, cause: String| {
-        let hint = "give one session's folder in sessions/, or a .jsonl transcript under ~/.claude/projects/";
+        let hint = "give sessions/, one session's folder in it, or a .jsonl transcript of Claude Code's";
         problem(format!("cannot replay {}: {cause}", file.display()), hint)
     };
     let streams = streams(path).map_err(|error| unusable(path, error.to_string()))?;
@@ -71,7 +74,7 @@ pub fn estimate(path: &Path) -> Result<Estimate> {
     Ok(estimate)
 }
 
-/// The files of the session and of each subagent. One part of a log stands for all of it, since
+/// The files of each session and subagent. One part of a log stands for all of it, since
 /// a part alone is too short to fold.
 fn streams(path: &Path) -> io::Result<Vec<Vec<PathBuf>>> {
     let mut folder = path.canonicalize()?;
@@ -82,11 +85,14 @@ fn streams(path: &Path) -> io::Result<Vec<Vec<PathBuf>>> {
         return Ok([vec![path.to_owned()]].into_iter().chain(subagents).collect());
     }
     let mut streams = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for file in fs::read_dir(folder)? {
-        let file = file?.path();
-        if let Some(part) = PartName::parse(&file) {
-            streams.entry(part.agent).or_default().insert(part.number, file);
-        }
+    for entry in WalkDir::new(folder).max_depth(DEPTH) {
+        let file = entry?.into_path();
+        let (stream, number) = match PartName::parse(&file) {
+            Some(part) => (file.with_file_name(part.stream()), part.number),
+            None if file.is_file() && file.extension().is_some_and(|ending| ending == "jsonl") => (file.clone(), 0),
+            None => continue,
+        };
+        streams.entry(stream).or_default().insert(number, file);
     }
     Ok(streams.into_values().map(|parts| parts.into_values().collect()).collect())
 }

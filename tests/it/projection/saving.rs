@@ -122,4 +122,8 @@ fn a_log_that_is_cut_into_parts_is_estimated_as_a_whole() {
 
     sandbox.write(format!("{folder}/agent-a1.001.jsonl"), transcript(History::new("A job").search(9)));
     assert_eq!(estimate(folder)["requests"], 61 + 2);
+    for other in ["sessions/private/2026-03-15_0907_s2/001.jsonl", "sessions/older.jsonl"] {
+        sandbox.write(other, transcript(History::new("A job").search(9)));
+    }
+    assert_eq!(estimate("sessions")["requests"], 61 + 3 * 2);
 }
