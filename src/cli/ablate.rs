@@ -25,6 +25,7 @@ use crate::text::{self, count, plain};
 
 #[derive(clap::Args)]
 #[command(subcommand_negates_reqs = true, arg_required_else_help = true, disable_help_subcommand = true)]
+#[command(override_usage = "scaffold ablate [OPTIONS] <PROBE>\n       scaffold ablate <COMMAND>")]
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::out::{self, say};
 use crate::claude::settings;
-use crate::generate::consent;
 use crate::generate::plan::Plan;
 use crate::generate::recipe::Recipe;
 use crate::generate::template::{self, Answers, Question, Template};
+use crate::generate::{commit, consent};
 use crate::problem::{describe, problem, usage};
 use crate::project::Project;
 use crate::schedule::Schedule;
@@ -152,7 +152,8 @@ pub fn list_changes(plan: &Plan) {
 }
 
 pub fn show_diff(plan: &Plan) {
-    say!("{}", text::plain(&plan.diff()));
+    let diff = plan.diff();
+    say!("{}", if diff.is_empty() { "No file would differ.".into() } else { text::plain(&diff) });
     say!("That was a dry run: nothing was changed.");
 }
 
@@ -165,6 +166,9 @@ pub fn name_uncommitted(paths: &[PathBuf]) {
 
 /// What a person should know before the first session.
 pub fn explain_project(project: &Project, commits_transcripts: bool) {
+    if let Some(top) = commit::repository(project.root()).filter(|top| top != project.root()) {
+        say!("Its commits go to the repository that holds it, {}.", text::plain(&top.to_string_lossy()));
+    }
     for path in settings::parent_instructions(project.root()) {
         say!(
             "{} is in a parent folder, and is kept out of this project's sessions.",

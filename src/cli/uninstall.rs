@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::choices;
 use super::out::{self, say};
-use crate::generate::uninstall;
+use crate::generate::{RECORD, uninstall};
 use crate::project::DATA_LAKE;
 use crate::{projection, text};
 
@@ -30,6 +30,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     choices::list_changes(&removal.plan);
     if !removal.edited.is_empty() {
         say!("Kept, since you edited them: {}.", text::plain(&removal.edited.join(", ")));
+    }
+    if removal.lacks_record {
+        out::warning(&format!("{RECORD} is missing, so the generated files stay, the loop's instructions among them"));
     }
     choices::name_uncommitted(&left.uncommitted);
     for brief in left.unguarded {

@@ -18,7 +18,7 @@ pub mod uninstall;
 pub mod upgrade;
 mod wiring;
 
-pub use record::{VERSION, refuse_newer};
+pub use record::{RECORD, VERSION, refuse_newer};
 pub use wiring::{prepare, repair_wiring};
 
 use crate::claude::settings::{INSTRUCTIONS, RULES};

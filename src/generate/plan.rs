@@ -86,8 +86,10 @@ impl Plan {
         if Settings::load(&self.root, path)? == *settings { Ok(()) } else { self.write_text(path, &settings.to_text()) }
     }
 
+    /// A link is the user's, so the file behind one is emptied, and the link still leads somewhere.
     pub fn remove(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.change(path.as_ref(), |_| None)
+        let is_link = self.root.join(&path).is_symlink();
+        self.change(path.as_ref(), |_| is_link.then(|| File::text("")))
     }
 
     /// The file, as it will be after the changes so far.

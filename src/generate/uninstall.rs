@@ -28,6 +28,8 @@ pub struct Removal {
     pub plan: Plan,
     /// Generated files that stay, because the user has edited them.
     pub edited: Vec<String>,
+    /// So all generated files stay, since none can be told from the user's.
+    pub lacks_record: bool,
 }
 
 pub fn plan(project: &Project) -> Result<Removal> {
@@ -64,8 +66,9 @@ pub fn plan(project: &Project) -> Result<Removal> {
         }
     }
 
-    let mut edited = Vec::new();
-    for (path, generated) in Record::load(project.root())?.map(|record| record.files).unwrap_or_default() {
+    let record = Record::load(project.root())?;
+    let (mut edited, lacks_record) = (Vec::new(), record.is_none() && plan.has(SHIM));
+    for (path, generated) in record.map(|record| record.files).unwrap_or_default() {
         let Some(now) = plan.text(&path)? else { continue };
         if path == GITIGNORE {
             // Personal settings that stay must stay out of git.
@@ -85,7 +88,7 @@ pub fn plan(project: &Project) -> Result<Removal> {
     for path in [SHIM, SEEN, RECORD, ".scaffold/cues/.gitkeep"] {
         plan.remove(path)?;
     }
-    Ok(Removal { plan, edited })
+    Ok(Removal { plan, edited, lacks_record })
 }
 
 /// What the person must see to afterwards.

@@ -128,7 +128,9 @@ fn the_home_folder_is_refused() {
 #[test]
 fn a_folder_of_a_monorepo_gets_no_repository_of_its_own() {
     let top = repository();
-    assert_lacks(&top.scaffold(&["init", "src"]).ok(), "Left for you");
+    let said = top.scaffold(&["init", "src"]).ok();
+    assert_has(&said, &format!("Its commits go to the repository that holds it, {}.", top.dir.display()));
+    assert_lacks(&said, "Left for you");
     assert!(top.path("src/.scaffold/hook").exists() && !top.path("src/.git").exists());
     assert_eq!(top.git(&["status", "--porcelain"]), "");
 }

@@ -181,9 +181,11 @@ fn all_that_could_run_later_is_shown_and_needs_consent() {
     sandbox.write("house/.scaffold/cues/public-transcripts.md", "---\non: tick\n---\nHello.\n");
     sandbox.write("house/.scaffold/cues/README.md", "Our cues.");
     sandbox.write("house/.scaffold/config.toml", "format = 1\n[notify]\ncommand = 'mail me'\n");
+    sandbox.write("house/.github/workflows/ci.yml", "on: push\n");
     let args = ["new", "atlas", "--template", "house", "--goal", "Begin."];
 
     let said = refused(&sandbox, &[&args[..], &["--yes"]].concat(), 1);
+    assert_has(&said, "ci.yml: runs on GitHub");
     for words in ["touch ~/hook-ran", "touch ~/cue-ran", "replaces the built-in cue", "mail me", "--trust-template"] {
         assert_has(&said, words);
     }

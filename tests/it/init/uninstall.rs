@@ -116,3 +116,21 @@ fn git_sees_held_back_briefs_again_and_the_person_is_warned() {
     assert_eq!(project.read(".git/info/exclude"), "mine\n");
     assert!(!project.path(".git/info/scaffold-exclude").exists());
 }
+
+#[test]
+fn a_link_is_never_left_dangling() {
+    let project = Sandbox::project();
+    project.git(&["mv", "CLAUDE.md", "AGENTS.md"]);
+    std::os::unix::fs::symlink("AGENTS.md", project.path("CLAUDE.md")).unwrap();
+    project.commit("Share the instructions", 0.0);
+    project.scaffold(&["uninstall"]).ok();
+    assert_eq!(project.read("CLAUDE.md"), "");
+}
+
+#[test]
+fn with_no_record_it_says_what_stays() {
+    let project = Sandbox::project();
+    project.git(&["rm", "-q", ".scaffold/generated.json"]);
+    assert_has(&project.scaffold(&["uninstall"]).stderr, "the generated files stay");
+    assert!(project.path("CLAUDE.md").exists() && !project.path(SETTINGS).exists());
+}
