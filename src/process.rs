@@ -140,7 +140,8 @@ pub fn spawn_background(command: &mut Command, input: Stdio) -> io::Result<()> {
     Ok(())
 }
 
-/// Ends every process whose environment holds `mark=value`, with its descendants.
+/// Ends every process whose environment holds `mark=value`, with its descendants. Only what comes
+/// before a dot is compared.
 ///
 /// The client puts each command in a session of its own, so no process group covers them, and
 /// an orphan has lost its parent. The inherited mark still shows that we started it.
@@ -149,7 +150,7 @@ pub fn end_marked(mark: &str, value: &str) {
     let deadline = Instant::now() + GRACE;
     let mut warned = HashSet::new();
     loop {
-        let alive = marked(entry.as_ref(), &warned);
+        let alive = marked(stem(entry.as_ref()), &warned);
         let now = Instant::now();
         if alive.is_empty() || now > deadline + GRACE {
             return;
@@ -166,13 +167,17 @@ pub fn end_marked(mark: &str, value: &str) {
     }
 }
 
-fn marked(entry: &OsStr, known: &HashSet<sysinfo::Pid>) -> Vec<sysinfo::Pid> {
+fn stem(entry: &OsStr) -> &[u8] {
+    entry.as_encoded_bytes().split(|byte| *byte == b'.').next().unwrap_or_default()
+}
+
+fn marked(entry: &[u8], known: &HashSet<sysinfo::Pid>) -> Vec<sysinfo::Pid> {
     let mut system = System::new();
     let wanted =
         ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always).with_exe(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
     let own_binary = own_binary().ok();
-    let is_marked = |process: &sysinfo::Process| process.environ().iter().any(|held| held == entry);
+    let is_marked = |process: &sysinfo::Process| process.environ().iter().any(|held| stem(held) == entry);
     // Our background work drops the mark, so that the log is saved whatever becomes of the loop.
     let is_spared = |process: &sysinfo::Process| {
         process.pid().as_u32() == std::process::id() || (process.exe() == own_binary.as_deref() && !is_marked(process))

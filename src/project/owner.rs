@@ -26,7 +26,8 @@ pub struct Owner {
     pub pid: u32,
     pub mode: Mode,
     pub since: DateTime<Utc>,
-    /// Passed to its client, whose hooks show by it that they belong to the loop.
+    /// Passed to its client, whose hooks show by it that they belong to the loop. Up to its dot it is
+    /// that of an owner that died before, so that a stop ends the jobs of both.
     pub token: String,
 }
 
@@ -76,7 +77,10 @@ impl Ownership {
     pub fn take(project: &Project, mode: Mode, now: DateTime<Utc>) -> Result<Self> {
         let lock = acquire(project)?;
         let inherited_from = Owner::recorded(project);
-        let owner = Owner { pid: std::process::id(), mode, since: now, token: uuid::Uuid::new_v4().to_string() };
+        let own = uuid::Uuid::new_v4().to_string();
+        let stem = inherited_from.as_ref().and_then(|dead| dead.token.split('.').next());
+        let token = stem.map_or(own.clone(), |stem| format!("{stem}.{own}"));
+        let owner = Owner { pid: std::process::id(), mode, since: now, token };
         state::save(&project.local(RECORD), &owner)?;
         Ok(Self { owner, inherited_from, project: project.clone(), lock })
     }

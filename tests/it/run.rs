@@ -199,6 +199,25 @@ fn a_detached_job_outlives_its_tick_but_not_stop_even_if_it_ignores_sigterm() {
 }
 
 #[test]
+fn stop_ends_the_jobs_of_an_owner_that_was_killed() {
+    let model = Model::playing([bash("nohup sleep 600 >/dev/null 2>&1 & echo $! > .git/pid")]);
+    let project = working(&model);
+    let mut killed = project.spawn(&["run"]);
+    project.wait_for_entries("tick_done", 1);
+    project.scaffold(&["resume"]).ok();
+    project.wait_for_entries("tick_done", 2);
+    signal(killed.child.id(), "SIGKILL");
+    killed.exit_code();
+
+    let _next = project.spawn(&["run"]);
+    project.wait_for_entries("loop_started", 2);
+    let job = project.pid_in(".git/pid");
+    let was_running = is_running(job);
+    project.scaffold(&["stop"]).ok();
+    assert!(was_running && !is_running(job));
+}
+
+#[test]
 fn the_work_goes_on_after_a_sigkill_of_the_client() {
     let model = Model::playing([bash("echo $PPID > .git/pid; echo before-the-kill"), Answer::Hang]);
     let project = working(&model);
