@@ -45,6 +45,8 @@ const RULES: &[(&[&str], &str)] = &[
     (&["Cookie: ", "cookie: "], r#"[Cc]ookie: +([\w.-]+=(?u:[^\r\n"'$]){12,})"#),
     (&["password>", "Password>"], r"[Pp]assword>((?u:[^\s<$\{][^\n<]*))</"),
 ];
+/// Goes before each of those: not the `sk-` of "task-". A written escape (`\n`, `%3D`) or a colour code ends a word too.
+const WORD_START: &str = r"(?-u)(?:\b{start-half}|_|\\\w|%\w\w|[\d\[]m)";
 /// Its password, which may itself hold an `@`.
 const URL: &str = r#"://(?u:[^\s/:"'<>])*:((?u:[^\s/"'<>$\{][^\s/"'<>]*|[\w+]*[A-Za-z+][\w+]*/[\w+/=]*))@[\w\[]"#;
 /// A whole block; or the lines of base64 beside one end, if the output was cut short.
@@ -163,40 +165,23 @@ fn known_shapes(text: &str, found: &mut Vec<Range<usize>>) {
     if text.len() < SHORTEST {
         return;
     }
-    let mut apply = |slot: usize, pattern: &str, wanted: &dyn Fn(usize) -> bool| {
-        let flags = if pattern == PRIVATE_KEY { "" } else { "(?-u)" };
-        let regex = COMPILED[slot].get_or_init(|| Regex::new(&format!("{flags}{pattern}")).expect("valid"));
-        let mut from = 0;
-        while let Some(hit) = regex.captures_at(text, from) {
-            let whole = hit.get_match();
-            if wanted(whole.start()) {
-                found.push(hit.get(1).unwrap_or(whole).range());
-            }
-            from = whole.end();
-        }
+    let mut apply = |slot: usize, before: &str, pattern: &str| {
+        let regex = COMPILED[slot].get_or_init(|| Regex::new(&format!("{before}({pattern})")).expect("valid"));
+        found.extend(regex.captures_iter(text).flat_map(|hit| hit.get(2).or(hit.get(1))).map(|secret| secret.range()));
     };
     let mut applied = [false; RULES.len()];
     for hit in LITERALS.0.find_overlapping_iter(text) {
         let rule = LITERALS.1[hit.pattern().as_usize()];
-        if !applied[rule] && starts_word(text, hit.start()) {
-            applied[rule] = true;
-            apply(rule, RULES[rule].1, &|start| starts_word(text, start));
+        if !std::mem::replace(&mut applied[rule], true) {
+            apply(rule, WORD_START, RULES[rule].1);
         }
     }
     let has_user = |rest: &str| rest.split_whitespace().next().is_some_and(|address| address.contains('@'));
     if text.contains("://") && text.split("://").skip(1).any(has_user) {
-        apply(RULES.len(), URL, &|_| true);
+        apply(RULES.len(), "(?-u)", URL);
     }
     if text.contains("PRIVATE KEY") {
-        apply(RULES.len() + 1, PRIVATE_KEY, &|_| true);
-    }
-}
-
-/// Not the `sk-` of "task-". A written escape (`\n`, `%3D`) or a colour code ends a word too.
-fn starts_word(text: &str, start: usize) -> bool {
-    match text.as_bytes()[..start] {
-        [.., b'\\', _] | [.., b'%', _, _] | [.., b'0'..=b'9' | b'[', b'm'] | [] => true,
-        [.., last] => !last.is_ascii_alphanumeric(),
+        apply(RULES.len() + 1, "", PRIVATE_KEY);
     }
 }
 

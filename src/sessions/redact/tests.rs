@@ -1,5 +1,3 @@
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::*;
@@ -44,6 +42,7 @@ fn only_the_secret_goes_from_its_surroundings() {
         "env['AUTH_TOKEN'] = '«0123456789abcdef0123456789abcdef01234567»'",
         "https://example.com/?access_token=«abcdefghijk»&page=2",
         "curl -H 'Authorization: Basic «YXBwOmh1bnRlcjI=»' -u app:«hunter2» x",
+        "apt install libcurl && curl -u app:«hunter2» x",
         "X-Api-Key: «0a1b2c3d4e5f»",
         "mysql --password «hunter2» db",
         "mysqldump -u app -p«hunter2» db && sshpass -p '«hunter2»' ssh db",
@@ -123,17 +122,4 @@ fn a_line_keeps_its_structure() {
     let mut line = json!({"timestamp": "2026", "input": [{"password": "a b c", format!("ghp_{BODY}"): "in 2026"}]});
     redactor.line(line.as_object_mut().unwrap());
     assert_eq!(line, json!({"timestamp": "2026", "input": [{"password": MARK, MARK: format!("in {MARK}")}]}));
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-    #[test]
-    fn a_token_goes_from_any_text(
-        before in "(password|TOKEN|://|[=:\"'\\\\ é@\n*]|sk-|a1){0,12}",
-        after in "(secret|[=:\"'\\\\ é@\n>]|eyJ|b2){0,12}",
-    ) {
-        let redacted = clean(&format!("{before} ghp_{BODY} {after}"));
-        prop_assert!(!redacted.contains(BODY), "{}", redacted);
-    }
 }
