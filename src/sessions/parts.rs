@@ -29,8 +29,8 @@ pub struct Drafter<'a> {
     pub private: bool,
     /// The paths of parts that exist or once did. New ones are numbered after them.
     pub taken: Vec<String>,
-    /// Whether lines may be added to this committed part.
-    pub is_open: &'a dyn Fn(&str) -> bool,
+    /// What the part at a path holds, if lines may be added to it.
+    pub reopen: &'a dyn Fn(&str) -> Option<Vec<u8>>,
     pub redactor: Redactor,
     pub now: DateTime<Utc>,
 }
@@ -131,10 +131,8 @@ impl Drafter<'_> {
                 number: 0,
             }));
         };
-        let path = self.path(last);
-        let is_open = self.private || (self.is_open)(&path);
-        match is_open.then(|| fs::read(self.project.path(&path))) {
-            Some(Ok(bytes)) if bytes.ends_with(b"\n") => Ok(Part { name: last.clone(), bytes }),
+        match (self.reopen)(&self.path(last)) {
+            Some(bytes) if bytes.ends_with(b"\n") => Ok(Part { name: last.clone(), bytes }),
             _ => Ok(self.after(last)),
         }
     }

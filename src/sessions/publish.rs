@@ -144,15 +144,11 @@ impl Publisher<'_> {
                 Ok(true) => break,
                 Ok(false) => {}
                 // Someone else's git got in our way, which is no fault.
-                Err(_) if attempt < ATTEMPTS && self.was_overtaken(repo, &head) => {}
+                Err(error) if attempt < ATTEMPTS && (met_a_lock(&error) || was_overtaken(repo, &head)) => {}
                 Err(error) => return Err(error),
             }
         }
         asked
-    }
-
-    fn was_overtaken(&self, repo: &Repo, head: &Head) -> bool {
-        repo.quiet().as_ref() != Ok(head)
     }
 
     fn wait(&mut self, cause: String) -> Result<()> {
@@ -174,9 +170,11 @@ impl Publisher<'_> {
         }
 
         let (staged, drafts) = (repo.staged(head)?, commit::drafts(repo, &self.scratch));
-        let is_open = |path: &str| {
+        // Read from git, since a checkout may change the work tree at any moment.
+        let reopen = |path: &str| {
             let is_staged = staged.contains(Path::new(path)) || staged.contains(Path::new(&twin(path)));
-            !is_staged && self.ledger.is_untouched(repo, &logs, path)
+            let is_open = !is_staged && self.ledger.is_untouched(repo, &logs, path);
+            is_open.then(|| repo.content(path, &logs[path]).ok())?
         };
         let taken = logs.keys().chain(self.ledger.parts.keys()).cloned().collect();
         let drafter = Drafter {
@@ -185,7 +183,7 @@ impl Publisher<'_> {
             drafts: &drafts,
             private,
             taken,
-            is_open: &is_open,
+            reopen: &reopen,
             redactor: Redactor::new(self.config),
             now: self.now,
         };
@@ -202,7 +200,7 @@ impl Publisher<'_> {
         let draft = Draft { repo, head, scratch: &self.scratch, ours, theirs };
         let made = draft.make(|briefs| subject(&drafted.parts, briefs))?;
         if let Some(made) = &made {
-            if self.was_overtaken(repo, head) {
+            if was_overtaken(repo, head) {
                 return Ok(false);
             }
             spool::doubt(project, &waiting)?;
@@ -231,7 +229,7 @@ impl Publisher<'_> {
             drafts,
             private: true,
             taken,
-            is_open: &|_| false,
+            reopen: &|path| fs::read(project.path(path)).ok(),
             redactor: Redactor::new(self.config),
             now: self.now,
         };
@@ -245,6 +243,15 @@ impl Publisher<'_> {
         }
         spool::release(project, &waiting, &drafted.damaged)
     }
+}
+
+fn was_overtaken(repo: &Repo, head: &Head) -> bool {
+    repo.quiet().as_ref() != Ok(head)
+}
+
+/// By the file's name, which git gives in any language.
+fn met_a_lock(error: &anyhow::Error) -> bool {
+    error.to_string().contains("index.lock")
 }
 
 /// In the form that commit linters most often ask for, since the user's hooks judge it.

@@ -20,10 +20,10 @@ pub fn push_now(project: &Project) -> Result<()> {
 pub fn push(repo: &Repo, head: &Head) -> Result<()> {
     let Some(commit) = &head.commit else { return Ok(()) };
     let branch = head.branch.trim_start_matches("refs/heads/");
-    let setting = |name: &str| repo.git.run(["config", name]).ok().filter(|value| value != ".");
+    let setting = |name: &str| repo.git.run(["config", name]).ok();
     let upstream = setting(&format!("branch.{branch}.remote"));
     let chosen = setting(&format!("branch.{branch}.pushRemote")).or_else(|| setting("remote.pushDefault"));
-    let remote = chosen.or(upstream.clone()).map_or_else(|| only_remote(repo), Ok)?;
+    let remote = chosen.or(upstream.clone()).filter(|remote| remote != ".").map_or_else(|| only_remote(repo), Ok)?;
     if repo.resolve(&format!("refs/remotes/{remote}/{branch}")).as_ref() == Some(commit) {
         return Ok(());
     }

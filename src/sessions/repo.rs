@@ -77,7 +77,11 @@ impl Repo {
 
     /// Where HEAD is if git is quiet, or else why it is not.
     pub fn quiet(&self) -> Result<Head, String> {
-        if let Some((_, operation)) = UNDER_WAY.iter().find(|(marker, _)| self.git_dir.join(marker).exists()) {
+        // In a reftable repository, some of these are refs with no file.
+        let has_reftable = self.git_dir.join("reftable").exists();
+        let is_ref = |marker: &str| has_reftable && marker.ends_with("_HEAD") && self.resolve(marker).is_some();
+        let is_left = |marker| self.git_dir.join(marker).exists() || is_ref(marker);
+        if let Some((_, operation)) = UNDER_WAY.into_iter().find(|(marker, _)| is_left(*marker)) {
             return Err(format!("{operation} is under way; finish or abort it"));
         }
         let Ok(branch) = self.git.run(["symbolic-ref", "-q", "HEAD"]) else {

@@ -90,11 +90,13 @@ pub fn collect(project: &Project, config: &Config, at_most_bytes: Option<u64>) -
             let agents = agents.map(|(agent, path)| (names::stream(&session, Some(&agent)), path));
             for (name, path) in agents.chain([(session.clone(), path.clone())]) {
                 let Some(looks) = looks(&path) else { continue };
+                // Only a subagent that is new in a known session is sure to have nothing in the log.
+                let is_new = is_known && !streams.contains_key(&name);
                 let stream = streams.entry(name.clone()).or_default();
                 if stream.unchanged == Some(looks) {
                     continue;
                 }
-                if !is_known && stream.fingerprint.is_empty() {
+                if !is_new && stream.fingerprint.is_empty() {
                     stream.rewind(looks.0);
                 }
                 let mut next = stream.clone();
@@ -144,18 +146,25 @@ impl Stream {
             }
             let offset = self.offset;
             self.offset += raw.length;
+            let too_long =
+                || trim::omitted(&format!("it is past the limit of {}", text::size(LINE_LIMIT as u64)), offset);
             let mut line = match raw.bytes.map(trim::trim) {
                 Some(Trimmed::Kept(line)) => line,
                 Some(Trimmed::Bookkeeping) => continue,
                 Some(Trimmed::NoObject) => trim::omitted("it is no JSON object", offset),
-                None => trim::omitted(&format!("it is past the limit of {}", text::size(LINE_LIMIT as u64)), offset),
+                None => too_long(),
             };
             redactor.line(&mut line);
+            let mut json = serde_json::to_vec(&line)?;
+            // Mending and redacting can lengthen it.
+            if json.len() >= LINE_LIMIT {
+                json = serde_json::to_vec(&too_long())?;
+            }
             let sink = match &mut sink {
                 Some(sink) => sink,
                 None => sink.insert(self.open_batch(project, name, offset < self.repeats_until)?),
             };
-            serde_json::to_writer(&mut *sink, &line)?;
+            sink.write_all(&json)?;
             sink.write_all(b"\n")?;
         }
         if let Some((sink, batch)) = sink.zip(self.batches.last_mut()) {

@@ -85,7 +85,7 @@ pub fn salvage(bytes: &[u8]) -> Option<Map<String, Value>> {
     let text = mend(text.trim_start_matches('\u{feff}'));
     let parse = |json: &str| serde_json::from_str::<Map<String, Value>>(json).ok();
     // After a crash, the next line is written straight after the half of one.
-    let mut rests = text.match_indices("{\"").skip(1).take(32).filter_map(|(start, _)| parse(&text[start..]));
+    let mut rests = text.match_indices("{\"").filter_map(|(start, _)| parse(&text[start..]));
     parse(&text).or_else(|| rests.find(|line| line.contains_key("uuid")))
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Stdio;
 use std::time::Instant;
 
-use super::{Session, noise};
+use super::{Session, ids, noise};
 use crate::support::{BINARY, Run, Sandbox, assert_has, wait_until};
 
 #[test]
@@ -140,6 +140,19 @@ fn lines_in_the_spool_outlive_their_transcript_and_its_record() {
     session.write(".scaffold/local/log/spool/state.json", "{");
     session.stop();
     session.assert_logged();
+}
+
+#[test]
+fn a_hook_killed_before_it_recorded_a_new_subagent_doubles_nothing() {
+    const STATE: &str = ".scaffold/local/log/spool/state.json";
+    let session = Session::new();
+    session.turn("delegate");
+    let state = session.read(STATE);
+    session.write(session.home().join("s1/subagents/agent-a1.jsonl"), "{\"type\":\"user\",\"uuid\":\"a\"}\n");
+    session.fire("SubagentStop").ok();
+    session.write(STATE, state);
+    session.stop();
+    assert_eq!(ids(&session.committed(&session.parts()[0].replace("001", "agent-a1.001"))), ["a"]);
 }
 
 #[test]

@@ -7,7 +7,18 @@ use crate::support::{Run, Sandbox, assert_has, assert_lacks, wait_until};
 
 #[test]
 fn nothing_is_committed_amid_an_operation_and_aborting_it_loses_nothing() {
-    let session = Session::new();
+    amid_operations(Session::new());
+}
+
+#[test]
+fn nor_in_a_repository_that_keeps_its_refs_in_a_table() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("GIT_DEFAULT_REF_FORMAT", "reftable");
+    sandbox.scaffold(&["new", "atlas", "--yes", "--no-start"]).ok();
+    amid_operations(Session::start(sandbox.at("atlas"), "s1"));
+}
+
+fn amid_operations(session: Session) {
     session.write("notes.txt", "base\n");
     session.commit("Base", 0.0);
     session.git(&["branch", "other"]);
@@ -54,6 +65,24 @@ fn a_lock_is_left_alone_and_a_skipped_tick_catches_up() {
     wait_until("the log is committed", || !session.parts().is_empty());
     session.settle();
     session.assert_logged();
+}
+
+#[test]
+fn a_lock_that_is_held_for_a_moment_as_we_land_is_no_trouble() {
+    let session = Session::new();
+    let wrapper = r#"case "$*" in *--index-info*) mkdir ~/met 2>/dev/null && touch .git/index.lock ;; esac
+        "$git" "$@"; code=$?; rm -f .git/index.lock; exit $code"#;
+    wrap_git(&session, wrapper);
+    session.say("one");
+    session.settle();
+    assert!(session.home().join("met").exists());
+    session.assert_logged();
+}
+
+/// Puts a script in git's place. It has the real one as `$git`.
+fn wrap_git(session: &Session, script: &str) {
+    let git = which::which_in("git", Some(&session.env["PATH"]), "/").unwrap();
+    session.program("git", &format!("git='{}'\n{script}", git.display()));
 }
 
 #[test]
@@ -104,6 +133,23 @@ fn a_slow_hook_holds_up_neither_the_turn_nor_the_agents_own_commit() {
     session.assert_logged();
     assert_eq!(session.git(&["log", "-2", "--format=%s"]), "chore: log session s1\nWork");
     assert_eq!(session.committed("work.txt"), "work\n");
+}
+
+#[test]
+fn a_look_at_an_older_commit_while_we_draft_loses_nothing() {
+    let session = Session::new();
+    session.turn("one");
+    session.turn("two");
+    // Away once we have checked the open part, and back before we land.
+    let wrapper = r#""$git" "$@" || exit
+        case "$*" in
+            *hash-object*.md) "$git" switch -q --detach HEAD~ && touch ~/looked ;;
+            *commit-tree*) GIT_INDEX_FILE=.git/index "$git" switch -q main ;;
+        esac"#;
+    wrap_git(&session, wrapper);
+    session.turn("three");
+    assert!(session.home().join("looked").exists());
+    session.assert_logged();
 }
 
 #[test]

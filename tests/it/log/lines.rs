@@ -82,13 +82,18 @@ fn a_bad_line_costs_only_itself() {
     session.append(latin.bytes().map(|byte| if byte == b'?' { 0xe9 } else { byte }).collect::<Vec<_>>());
     session.append(session.line("user", json!("cut ?")).replace('?', "\\ud83d"));
     session.append(format!("\u{feff}{}", session.line("user", json!("marked")).replace('\n', "\r\n")));
-    session.append(format!("{{\"type\":\"user\",\"mess{}", session.line("user", json!("after a crash"))));
+    session.append(format!("{{\"a\":[{}{{\"mess", "{\"b\":1},".repeat(40)));
+    session.say("after a crash");
+    session.append("{");
+    session.say("after another");
     session.append(format!("{{\"type\":\"user\",\"message\":\"{}\"}}\n", "x".repeat(17 << 20)));
+    // Each of these bytes becomes three.
+    session.append([&b"{\"message\":\""[..], &vec![0xff; 6 << 20], b"\"}\n"].concat());
     session.turn("after");
     session.assert_logged();
     let page = session.page();
     assert_eq!(page.matches("it is no JSON object").count(), 4);
-    assert_has(&page, "past the limit of 16 MB");
+    assert_eq!(page.matches("past the limit of 16 MB").count(), 2);
     assert_has(&page, "caf\u{fffd} au lait");
 }
 

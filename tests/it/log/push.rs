@@ -29,6 +29,16 @@ fn nothing_is_pushed_until_it_is_turned_on_and_then_only_this_branch() {
 }
 
 #[test]
+fn a_branch_that_tracks_a_local_one_goes_on_tracking_it() {
+    let (session, remote) = with_remote();
+    session.git(&["switch", "-qc", "feature", "--track", "main"]);
+    session.configure("git.push", "true");
+    session.turn("one");
+    assert_eq!(remote.git(&["rev-parse", "feature"]), session.head());
+    assert_eq!(session.git(&["rev-parse", "--abbrev-ref", "@{upstream}"]), "main");
+}
+
+#[test]
 fn a_push_is_never_forced_and_its_failure_is_a_cue() {
     let (session, remote) = with_remote();
     session.configure("git.push", "true");
