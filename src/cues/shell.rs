@@ -1,21 +1,16 @@
 //! The simple commands of a shell line, as `command` patterns see them.
 
-use brush_parser::word::{WordPiece, WordPieceWithSource};
-use brush_parser::{ParserOptions, Token};
+mod syntax;
+
+use syntax::{KEYWORDS, NESTING_LIMIT, Simple, Word};
 
 /// Stands for quoted text.
 const TEXT: &str = "\"\"";
-const NESTING_LIMIT: usize = 8;
-/// Past these, the parser's recursion is not safe, and the line is cut at its operators.
-const SUBSTITUTION_LIMIT: usize = 200;
-const SIZE_LIMIT: usize = 1 << 20;
-
-const KEYWORDS: [&str; 9] = ["if", "then", "elif", "else", "while", "until", "do", "{", "!"];
 const SHELLS: [&str; 5] = ["sh", "bash", "zsh", "dash", "ksh"];
 /// Whatever is quoted in their arguments is text, even a single word.
 const TEXT_TOOLS: [&str; 6] = ["echo", "printf", "grep", "rg", "sed", "awk"];
 /// Programs that run the rest of their arguments, each with those of its options that take a value.
-const WRAPPERS: [(&str, &[&str]); 13] = [
+const WRAPPERS: [(&str, &[&str]); 14] = [
     ("env", &["-u", "-C", "--unset", "--chdir"]),
     ("sudo", &["-u", "-g", "-C", "-D", "--user"]),
     ("doas", &["-u"]),
@@ -27,24 +22,11 @@ const WRAPPERS: [(&str, &[&str]); 13] = [
     ("setsid", &[]),
     ("command", &[]),
     ("exec", &[]),
+    ("function", &[]),
     ("npx", &["-p"]),
     ("uvx", &["--from"]),
 ];
 const GIT_OPTIONS: &[&str] = &["-C", "-c", "--git-dir", "--work-tree"];
-
-#[derive(Clone, Default)]
-struct Word {
-    value: String,
-    quoted: bool,
-}
-
-#[derive(Default)]
-struct Simple {
-    words: Vec<Word>,
-    redirections: Vec<String>,
-    /// From here-documents.
-    input: String,
-}
 
 /// Each simple command, with single spaces and no quoted text, in every form that a pattern may
 /// have in mind: `sudo /bin/git -C x push >log` is also `git push`.
@@ -56,74 +38,16 @@ pub fn commands(line: &str) -> Vec<String> {
 }
 
 fn scan(line: &str, depth: usize, forms: &mut Vec<String>) {
-    let substitutions = line.matches("$(").count() + line.matches("${").count();
-    let is_safe = depth < NESTING_LIMIT && line.len() < SIZE_LIMIT && substitutions < SUBSTITUTION_LIMIT;
-    let Some(tokens) = is_safe.then(|| brush_parser::tokenize_str(&format!("{line}\n")).ok()).flatten() else {
-        // A gate should see too much, and not too little.
-        for part in line.split([';', '&', '|', '\n', '(', ')', '`']) {
-            let words =
-                part.split_whitespace().map(|word| Word { value: word.replace(['"', '\''], ""), quoted: false });
-            add(Simple { words: words.collect(), ..Simple::default() }, NESTING_LIMIT, forms);
-        }
-        return;
-    };
-    let mut simple = Simple::default();
-    let mut tokens = tokens.iter().peekable();
-    while let Some(token) = tokens.next() {
-        let mut operand = || tokens.next_if(|next| matches!(next, Token::Word(..))).map_or("", Token::to_str);
-        match token {
-            Token::Operator(operator, _) if matches!(operator.as_str(), "<<" | "<<-") => {
-                let [_tag, body, _end] = [operand(), operand(), operand()];
-                simple.input.push_str(body);
-            }
-            Token::Operator(operator, _) if operator.contains(['<', '>']) => {
-                simple.redirections.push(format!("{operator} {}", shown(&word(operand(), depth, forms), false)));
-            }
-            Token::Operator(..) => add(std::mem::take(&mut simple), depth, forms),
-            // The 2 of `2>&1`.
-            Token::Word(raw, _) if raw.len() == 1 && tokens.peek().is_some_and(|next| is_descriptor(token, next)) => {}
-            Token::Word(raw, _) => simple.words.push(word(raw, depth, forms)),
-        }
+    if let Some(found) = (depth < NESTING_LIMIT).then(|| syntax::simple_commands(line)).flatten() {
+        return found.into_iter().for_each(|simple| add(simple, depth, forms));
     }
-    add(simple, depth, forms);
-}
-
-fn is_descriptor(token: &Token, next: &Token) -> bool {
-    token.to_str().parse::<u8>().is_ok()
-        && next.to_str().starts_with(['<', '>'])
-        && token.location().end.index == next.location().start.index
-}
-
-/// Unquotes a word, and scans the commands that are substituted in it.
-fn word(raw: &str, depth: usize, forms: &mut Vec<String>) -> Word {
-    fn substituted(pieces: &[WordPieceWithSource], depth: usize, forms: &mut Vec<String>) {
-        for piece in pieces {
-            match &piece.piece {
-                WordPiece::DoubleQuotedSequence(inner) => substituted(inner, depth, forms),
-                WordPiece::CommandSubstitution(line) | WordPiece::BackquotedCommandSubstitution(line) => {
-                    scan(line, depth + 1, forms)
-                }
-                _ => {}
-            }
-        }
+    // A gate should see too much, and not too little.
+    let parts = line.split([';', '&', '|', '\n', '(', ')', '`']);
+    for part in parts.flat_map(|part| [part].into_iter().chain(part.split(['"', '\'']))) {
+        let words = part.split_whitespace().map(|word| word.replace(['"', '\'', '\\'], ""));
+        let words = words.filter(|value| !value.is_empty()).map(|value| Word { value, quoted: false });
+        add(words.collect::<Vec<_>>().into(), NESTING_LIMIT, forms);
     }
-    let substitutes = raw.contains("$(") || raw.contains('`');
-    if substitutes && deepest_bracket(raw) > NESTING_LIMIT {
-        scan(raw, NESTING_LIMIT, forms);
-    } else if substitutes {
-        substituted(&brush_parser::word::parse(raw, &ParserOptions::default()).unwrap_or_default(), depth, forms);
-    }
-    let value = shlex::split(raw).map_or(raw.into(), |parts| parts.join(" "));
-    Word { value, quoted: raw.contains(['"', '\'']) }
-}
-
-/// The word parser takes time exponential in this.
-fn deepest_bracket(raw: &str) -> usize {
-    let depths = raw.bytes().scan(0_usize, |depth, byte| {
-        *depth = (*depth + usize::from(b"({".contains(&byte))).saturating_sub(usize::from(b")}".contains(&byte)));
-        Some(*depth)
-    });
-    depths.max().unwrap_or(0)
 }
 
 fn add(simple: Simple, depth: usize, forms: &mut Vec<String>) {
@@ -141,13 +65,15 @@ fn add(simple: Simple, depth: usize, forms: &mut Vec<String>) {
             Some(("command", _)) if arguments.first().is_some_and(|flag| flag.value.eq_ignore_ascii_case("-v")) => {
                 return;
             }
+            Some(("function", _)) => arguments.get(1..).unwrap_or_default(),
             Some(("timeout", options)) => past_options(arguments, options).get(1..).unwrap_or_default(),
             Some((_, options)) => past_options(arguments, options),
             None => {
                 let bare = if program == "git" { past_options(arguments, GIT_OPTIONS) } else { arguments };
                 forms.extend([form(program, bare), form(program, arguments), form(&shown(first, false), arguments)]);
                 if !simple.redirections.is_empty() {
-                    forms.push(format!("{} {}", form(program, arguments), simple.redirections.join(" ")));
+                    let targets = simple.redirections.iter().map(|(sign, to)| format!(" {sign} {}", shown(to, false)));
+                    forms.push(format!("{}{}", form(program, arguments), targets.collect::<String>()));
                 }
                 if let Some(script) = script(program, arguments, &simple.input).filter(|_| depth < NESTING_LIMIT) {
                     scan(&script, depth + 1, forms);
@@ -161,16 +87,18 @@ fn add(simple: Simple, depth: usize, forms: &mut Vec<String>) {
 /// The text that a command runs as a shell line of its own.
 fn script(program: &str, arguments: &[Word], input: &str) -> Option<String> {
     let mut values = arguments.iter().map(|word| word.value.as_str());
-    if program == "eval" {
-        return Some(values.collect::<Vec<_>>().join(" "));
+    match program {
+        "eval" => return Some(values.collect::<Vec<_>>().join(" ")),
+        "trap" => return values.next().map(Into::into),
+        _ => {}
     }
     let is_c = |flag: &str| flag.starts_with('-') && !flag.starts_with("--") && flag.contains('c');
     SHELLS.contains(&program).then(|| values.by_ref().skip_while(|value| !is_c(value)).nth(1).unwrap_or(input).into())
 }
 
 fn is_assignment(word: &str) -> bool {
-    word.split_once('=')
-        .is_some_and(|(name, _)| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_'))
+    let name = word.split_once('=').map_or("", |(name, _)| name.trim_end_matches('+'));
+    !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
 fn past_options<'a>(mut words: &'a [Word], with_value: &[&str]) -> &'a [Word] {
@@ -223,6 +151,16 @@ mod tests {
             "cat <<EOF && git push --force\ntext\nEOF",
             "git commit -m \"$(cat <<'EOF'\nIt's (nearly) \"done\" :)\nEOF\n)\" && git push --force",
             "git push --force; echo 'never closed",
+            "echo ${a:-$(git push --force)}",
+            "echo \"it's `git push --force`\"",
+            "cat <<EOF\nit's $(git push --force)\nEOF",
+            "echo $(case a in a) git push --force;; esac)",
+            "$(<<'' a \"$($()b'\nit's\n)\"\ngit push --force",
+            "bash <<< 'git push --force'",
+            "function f { A+=1 git push --force; }; f",
+            "trap 'git push --force' EXIT",
+            "echo ~99999999999999999999/$(git push --force)",
+            "echo ${a[${a[${a[${a[${a[${a[${a[0]}]}]}]}]}]}]}$(git push --force)",
         ] {
             assert!(commands(line).contains(&PUSH.into()), "{line}: {:?}", commands(line));
         }
@@ -236,6 +174,7 @@ mod tests {
             "git commit -m \"never; git push --force\"",
             "ls # git push --force",
             "echo '$(git push --force)'",
+            "cat <<'EOF'\n$(git push --force)\nEOF",
             "cat > notes.md <<'EOF'\ngit push --force\nEOF",
             "git commit -m \"$(cat <<'EOF'\nDon't (ever) run\ngit push --force\nEOF\n)\"",
             "git commit -m \"$(cat <<'EOF'\n1) Never `git push --force`, it's \"bad\"\nEOF\n)\"",
