@@ -247,6 +247,14 @@ mod tests {
     }
 
     #[test]
+    fn a_chain_as_long_as_a_cue_can_be_overflows_no_stack() {
+        let [signs, sum] = ["-", "1+"].map(|link| link.repeat(20_000) + "1");
+        let cue = Cue::parse(&format!("---\non: tick\nwhen: {signs}\n---\n{{{{ {sum} }}}}")).unwrap();
+        assert_eq!(cue.when.unwrap().holds(().into()), Ok(true));
+        assert_eq!(cue.body.render(().into()), Ok("20001".into()));
+    }
+
+    #[test]
     fn a_flaw_names_its_line_and_its_mend() {
         for (source, expected) in [
             ("Be brief.", ":1: it has no front matter"),

@@ -1,7 +1,9 @@
 //! A cue's `when` and its body, through minijinja.
 
 use std::collections::HashSet;
+use std::panic::resume_unwind;
 use std::sync::OnceLock;
+use std::thread;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
@@ -23,13 +25,25 @@ pub struct Source {
 
 impl Source {
     pub fn holds(&self, facts: Value) -> Result<bool, Flaw> {
-        let value =
-            environment().compile_expression_owned(self.text.clone()).and_then(|expression| expression.eval(facts));
-        value.map(|value| value.is_true()).map_err(|error| self.flaw(&error))
+        self.with_stack(|text| Ok(environment().compile_expression_owned(text.to_owned())?.eval(facts)?.is_true()))
     }
 
     pub fn render(&self, facts: Value) -> Result<String, Flaw> {
-        environment().render_str(&self.text, facts).map_err(|error| self.flaw(&error))
+        self.with_stack(|text| environment().render_str(text, facts))
+    }
+
+    /// minijinja recurses once for each link of a chain such as `a + b + …`, so long code gets a stack to match.
+    fn with_stack<T: Send>(&self, work: impl FnOnce(&str) -> Result<T, Error> + Send) -> Result<T, Flaw> {
+        let work = || work(&self.text).map_err(|error| self.flaw(&error));
+        if self.text.len() < 1024 {
+            return work();
+        }
+        thread::scope(|scope| {
+            let working =
+                thread::Builder::new().stack_size((2 << 20) + (self.text.len() << 11)).spawn_scoped(scope, work);
+            let too_long = |error| Flaw::new(self.line, format!("cannot run it: {error}"), "make it shorter");
+            working.map_err(too_long)?.join().unwrap_or_else(|panic| resume_unwind(panic))
+        })
     }
 
     fn flaw(&self, error: &Error) -> Flaw {
@@ -70,13 +84,16 @@ impl Source {
 /// Finds bad syntax and unknown facts.
 pub fn check(cue: &Cue) -> Result<(), Flaw> {
     if let Some(when) = &cue.when {
-        let expression =
-            environment().compile_expression_owned(when.text.clone()).map_err(|error| when.flaw(&error))?;
-        when.check_names(expression.undeclared_variables(true), cue.run.is_some())?;
+        let names = when.with_stack(|text| {
+            Ok(environment().compile_expression_owned(text.to_owned())?.undeclared_variables(true))
+        })?;
+        when.check_names(names, cue.run.is_some())?;
     }
-    let environment: &Environment<'_> = environment();
-    let template = environment.template_from_str(&cue.body.text).map_err(|error| cue.body.flaw(&error))?;
-    cue.body.check_names(template.undeclared_variables(true), cue.run.is_some())
+    let names = cue.body.with_stack(|text| {
+        let environment: &Environment<'_> = environment();
+        Ok(environment.template_from_str(text)?.undeclared_variables(true))
+    })?;
+    cue.body.check_names(names, cue.run.is_some())
 }
 
 fn environment() -> &'static Environment<'static> {
