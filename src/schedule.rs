@@ -1,19 +1,19 @@
 //! Standard five-field cron, on the `cron` crate.
 //!
-//! That crate wants seconds first, counts Sunday as 1, needs both day fields to match and fires
-//! twice in a repeated hour. All of the translation is here.
+//! That crate wants seconds first, counts Sunday as 1, needs both day fields to match, reads `0 /20`
+//! as one field and fires twice in a repeated hour. All of the translation is here.
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use chrono::{DateTime, MappedLocalTime, NaiveDateTime, TimeDelta, TimeZone, Utc};
-use cron::TimeUnitSpec;
 use serde::{Deserialize, Serialize};
 
 pub const DEFAULT: &str = "7,37 * * * *";
-const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
+const WEEKDAYS: &str = "sunday monday tuesday wednesday thursday friday saturday";
+const MONTHS: &str = "january february march april may june july august september october november december";
 /// No zone moves its clocks further than this.
 const CLOCK_CHANGE: TimeDelta = TimeDelta::hours(2);
 
@@ -30,7 +30,7 @@ pub struct Schedule {
 impl Schedule {
     /// The schedule in `*` and numbers alone, which every cron reads alike.
     pub fn numeric(&self) -> String {
-        self.fields.each_ref().map(|field| field.as_deref().map_or("*".into(), list)).join(" ")
+        self.fields.clone().map(written).join(" ")
     }
 
     /// "at :07 and :37", or the expression when it has no short reading.
@@ -85,32 +85,36 @@ impl Schedule {
     }
 }
 
-fn list(numbers: &[u32]) -> String {
-    numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(",")
+fn written(field: Option<Vec<u32>>) -> String {
+    field.map_or("*".into(), |numbers| numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(","))
 }
 
-fn weekdays(field: &str) -> Option<BTreeSet<u32>> {
-    let day = |word: &str| match WEEKDAYS.iter().position(|name| word.eq_ignore_ascii_case(name)) {
-        Some(index) => Some(index as u32),
-        None => word.parse().ok().filter(|day| *day <= 7),
+/// The numbers in a field, which lie from `low` to `high`. `names` stand for those from `low` on.
+fn numbers(field: &str, low: u32, high: u32, names: &str) -> Option<BTreeSet<u32>> {
+    let number = |word: &str| {
+        let is_named = |name: &str| word.len() >= 3 && name.starts_with(&word.to_ascii_lowercase());
+        let named = (low..).zip(names.split(' ')).find_map(|(number, name)| is_named(name).then_some(number));
+        named.or(word.parse().ok()).filter(|number| (low..=high).contains(number))
     };
-    let mut days = BTreeSet::new();
+    let mut numbers = BTreeSet::new();
     for item in field.split(',') {
         let (range, step) = match item.split_once('/') {
-            Some((range, step)) => (range, Some(step.parse().ok().filter(|step| *step > 0)?)),
+            Some((range, step)) => {
+                (range, Some(step.parse().ok().filter(|step| (1..=high as usize + 1).contains(step))?))
+            }
             None => (item, None),
         };
         let (first, last) = match range.split_once('-') {
-            _ if range == "*" => (0, 6),
-            Some((first, last)) => match (day(first)?, day(last)?) {
-                (first @ 1.., 0) => (first, 7),
+            _ if range == "*" => (low, high),
+            Some((first, last)) => match (number(first)?, number(last)?) {
+                (first @ 1.., 0) if names == WEEKDAYS => (first, 7),
                 (first, last) => (first <= last).then_some((first, last))?,
             },
-            None => (day(range)?, if step.is_some() { 7 } else { day(range)? }),
+            None => (number(range)?, if step.is_some() { high } else { number(range)? }),
         };
-        days.extend((first..=last).step_by(step.unwrap_or(1)).map(|day| day % 7));
+        numbers.extend((first..=last).step_by(step.unwrap_or(1)));
     }
-    Some(days)
+    Some(numbers)
 }
 
 fn parse(source: &str) -> Result<Schedule> {
@@ -125,31 +129,31 @@ fn parse(source: &str) -> Result<Schedule> {
     let [minute, hour, day, month, weekday] = words[..] else {
         bail!("it needs five fields (minute, hour, day, month, weekday) and has {}", words.len());
     };
-    let days_of_week = weekdays(weekday).context("the weekday must be 0-7 or a name")?;
-    let for_crate = list(&days_of_week.iter().map(|day| day + 1).collect::<Vec<_>>());
-    let build = |day: &str, weekday: &str| {
-        cron::Schedule::from_str(&format!("0 {minute} {hour} {day} {month} {weekday}")).map_err(|_| {
-            anyhow!("minutes are 0-59, hours 0-23, days 1-31 and months 1-12, as numbers, lists, ranges or steps")
-        })
+    let unless_all = |numbers: BTreeSet<u32>, all| (numbers.len() < all).then(|| Vec::from_iter(numbers));
+    let field = |field, low, high, names| {
+        let cause = "minutes are 0-59, hours 0-23, days 1-31 and months 1-12, as numbers, lists, ranges or steps";
+        numbers(field, low, high, names).map(|numbers| unless_all(numbers, (low..=high).count())).context(cause)
     };
-    let both = build(day, &for_crate)?;
-    fn field(spec: &impl TimeUnitSpec) -> Option<Vec<u32>> {
-        (!spec.is_all()).then(|| spec.iter().collect())
-    }
+    let weekdays = numbers(weekday, 0, 7, WEEKDAYS).context("the weekday must be 0-7 or a name")?;
     let mut fields = [
-        field(both.minutes()),
-        field(both.hours()),
-        field(both.days_of_month()),
-        field(both.months()),
-        (days_of_week.len() < 7).then(|| days_of_week.into_iter().collect()),
+        field(minute, 0, 59, "")?,
+        field(hour, 0, 23, "")?,
+        field(day, 1, 31, "")?,
+        field(month, 1, 12, MONTHS)?,
+        unless_all(weekdays.iter().map(|day| day % 7).collect(), 7),
     ];
-    let either = if day == "*" || weekday == "*" {
-        vec![both]
-    } else if fields[2].is_none() || fields[4].is_none() {
+    if day != "*" && weekday != "*" && (fields[2].is_none() || fields[4].is_none()) {
         (fields[2], fields[4]) = (None, None);
-        vec![build("*", "*")?]
+    }
+    let mut for_crate = fields.clone();
+    for_crate[4].iter_mut().flatten().for_each(|day| *day += 1);
+    let [minute, hour, day, month, weekday] = for_crate.map(written);
+    let build =
+        |day: &str, weekday: &str| cron::Schedule::from_str(&format!("0 {minute} {hour} {day} {month} {weekday}"));
+    let either = if day == "*" || weekday == "*" {
+        vec![build(&day, &weekday)?]
     } else {
-        vec![build(day, "*")?, build("*", &for_crate)?]
+        vec![build(&day, "*")?, build("*", &weekday)?]
     };
     let fires = |schedule: &cron::Schedule| schedule.after(&DateTime::<Utc>::UNIX_EPOCH).next().is_some();
     ensure!(fields[2].is_none() || either.iter().any(fires), "it never fires: that month has no such day");
@@ -222,6 +226,7 @@ mod tests {
             ("0 7 * * * *", "five fields"),
             ("61 * * * *", "0-59"),
             ("*/0 * * * *", "0-59"),
+            ("0 /20 */2 ** 1", "0-59"),
             ("0 0 * * 8", "weekday"),
             ("0 0 30 2 *", "never fires"),
         ] {
