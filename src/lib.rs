@@ -5,6 +5,8 @@ mod claude;
 mod cli;
 mod cues;
 mod facts;
+#[cfg(test)]
+mod fuzz;
 mod generate;
 mod git;
 mod hook;

@@ -50,10 +50,10 @@ impl Queue {
         }
     }
 
-    fn parse(source: &str, written: DateTime<Utc>, now: DateTime<Utc>, zone: &impl TimeZone) -> Self {
+    pub fn parse(source: &str, written: DateTime<Utc>, now: DateTime<Utc>, zone: &impl TimeZone) -> Self {
         let mut queue = Self::default();
-        // A list that was saved from a terminal may be coloured.
-        let source = anstream::adapter::strip_str(source).to_string();
+        // A list that was saved from a terminal may be coloured. By line, since a code may be cut short.
+        let source: String = source.lines().map(|line| format!("{}\n", anstream::adapter::strip_str(line))).collect();
         for entry in list::entries(&document::without_comments(&source)) {
             let prose = where_tags_stand(&entry);
             let until = waiting_tag(&prose).map(|time| parse_time(time, written, zone));
@@ -187,6 +187,7 @@ mod tests {
             ("# Queue\n\n    - code\n    - code\n\n> - quoted\n\n---\n* * *\n**bold**\n-5 degrees\n1.5 hours", &[]),
             ("<!--\n- no\n\n- no\n-->\n- a <!-- BLOCKED -->\n- b `<!--`\n- c `-->`", &["a", "b `<!--`", "c `-->`"]),
             ("\u{1b}[32m1. a\u{1b}[0m\n2. b\0", &["a", "b"]),
+            ("- a\u{1b}]\n- b", &["a", "b"]),
             ("<!-- never closed\n- a", &["a"]),
             ("---\ntags:\n- no\n---\n- a", &["a"]),
             ("---\n- a\n---\n- b", &["a", "b"]),

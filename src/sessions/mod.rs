@@ -20,6 +20,8 @@ mod spool;
 mod watch;
 
 pub use archive::{Transcript, transcripts};
+#[cfg(test)]
+pub use markdown::render;
 pub use names::PartName;
 pub use publish::{Also, NOT_COMMITTED, publish, publish_in_background, wait_for_publisher};
 pub use push::push_now;
