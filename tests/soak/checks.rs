@@ -1,0 +1,193 @@
+//! What must hold once the loop has stopped. Each check gives its faults, and prints its figures.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::processes::Role;
+use crate::support::model::{Model, news};
+use crate::support::{DUMMY_KEY, Run, Sandbox, assert_has};
+use crate::{SECRET, Soak};
+
+const MEMORY_LIMIT: u64 = 64 << 20;
+/// For the last owner, from the middle of its life to the end.
+const GROWTH_LIMIT: u64 = 2 << 20;
+/// The journal aside, which is rotated at a size that no soak reaches.
+const LOCAL_LIMIT: u64 = 2 << 20;
+
+pub fn all(soak: &mut Soak, model: &Model) -> Vec<String> {
+    [outcome(soak), work(soak, model), hardships(soak, model)].concat()
+}
+
+fn outcome(soak: &mut Soak) -> Vec<String> {
+    let left = processes(soak);
+    let project = &soak.project;
+    [left, lines(project), secrets(project), repository(project), bounds(soak)].concat()
+}
+
+/// Shows that the checks can fail, by spoiling what has just passed.
+pub fn notice_planted_faults(soak: &mut Soak) {
+    println!("again, with a fault planted for each check:");
+    let project = soak.project.clone();
+    let part = files(&project.path("sessions")).find(|path| path.ends_with("001.jsonl")).unwrap();
+    let text = project.read(&part);
+    let first = |kind: &str| text.lines().find(|line| line.contains(&format!(r#""type":"{kind}""#))).unwrap();
+    project.write(&part, text.replace(first("user"), first("attachment")));
+    project.commit(&format!("Spoil the log with {SECRET}"), 0.0);
+    project.write(format!(".git/objects/00/{}", "0".repeat(38)), "no object");
+    project.write(".scaffold/local/ballast", vec![0; LOCAL_LIMIT as usize]);
+    soak.owner_memory.push(MEMORY_LIMIT);
+    let mut stray = project.command("sleep", &["600"]).spawn().unwrap();
+    let faults = outcome(soak).join("\n");
+    stray.kill().and_then(|()| stray.wait()).unwrap();
+    for fault in ["lost", "doubled", "a secret", "git fsck", "left running", "local/ reached", "the owner grew"] {
+        assert_has(&faults, fault);
+    }
+}
+
+fn unless(holds: bool, fault: String) -> Vec<String> {
+    if holds { Vec::new() } else { vec![fault] }
+}
+
+fn files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let paths = walkdir::WalkDir::new(folder).into_iter().flatten().map(|entry| entry.path().to_owned());
+    paths.filter(|path| path.is_file())
+}
+
+pub fn local_bytes(project: &Sandbox) -> u64 {
+    let counted = files(&project.path(".scaffold/local")).filter(|path| !path.ends_with("journal.jsonl"));
+    counted.flat_map(fs::symlink_metadata).map(|about| about.len()).sum()
+}
+
+fn processes(soak: &mut Soak) -> Vec<String> {
+    // A publisher may take a moment to find that it has nothing to do.
+    let start = Instant::now();
+    while !soak.watch.all().is_empty() && start.elapsed() < Duration::from_secs(10) {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    let (left, clients) = (soak.watch.all(), soak.watch.most_clients);
+    [
+        unless(left.is_empty(), format!("left running: {left:?}")),
+        unless(clients == 1, format!("{clients} clients at once")),
+    ]
+    .concat()
+}
+
+/// The lines of all JSONL files in a folder, by their session and their id, or else their text.
+fn lines_in(folder: &Path) -> BTreeMap<String, Vec<Value>> {
+    let mut lines = BTreeMap::<_, Vec<_>>::new();
+    for path in files(folder).filter(|path| path.extension().is_some_and(|extension| extension == "jsonl")) {
+        for line in fs::read(path).unwrap().split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Value>) {
+            let id = line.get("uuid").unwrap_or(&line);
+            lines.entry(format!("{} {id}", line["sessionId"])).or_default().push(line);
+        }
+    }
+    lines
+}
+
+/// Compares the client's own transcripts with the log in a fresh clone.
+fn lines(project: &Sandbox) -> Vec<String> {
+    let clone = tempfile::tempdir().unwrap();
+    project.git(&["clone", "-q", "--no-local", ".", clone.path().to_str().unwrap()]);
+    let (written, logged) =
+        (lines_in(&project.home().join(".claude/projects")), lines_in(&clone.path().join("sessions")));
+    let is_conversation = |line: &Value| {
+        matches!(line["type"].as_str(), Some("user" | "assistant" | "system" | "cost-state"))
+            || line["attachment"]["type"] == "hook_additional_context"
+    };
+    let (mut faults, mut compared) = (Vec::new(), 0);
+    for (id, originals) in &written {
+        let copies = logged.get(id).map_or(&[][..], Vec::as_slice);
+        let is_redacted = || copies[0].to_string().contains("[REDACTED]");
+        if copies.len() > originals.len() {
+            faults.push(format!("doubled: {id}"));
+        } else if is_conversation(&originals[0]) {
+            compared += originals.len();
+            if copies.len() < originals.len() {
+                faults.push(format!("lost: {id}"));
+            } else if copies[0]["message"] != originals[0]["message"] && !is_redacted() {
+                faults.push(format!("altered: {id}"));
+            }
+        }
+    }
+    let sessions: BTreeSet<_> = written.values().filter_map(|lines| lines[0]["sessionId"].as_str()).collect();
+    let size: u64 = files(&clone.path().join("sessions")).flat_map(fs::metadata).map(|about| about.len()).sum();
+    println!("  {compared} lines of conversation in {} sessions; sessions/ holds {} KiB", sessions.len(), size >> 10);
+    [faults, unless(compared > 0, "no transcript was found".into())].concat()
+}
+
+/// In any object, reachable or not.
+fn secrets(project: &Sandbox) -> Vec<String> {
+    let objects = Run::of(&mut project.command("git", &["cat-file", "--batch-all-objects", "--batch"]), b"").stdout;
+    let found = [SECRET, DUMMY_KEY].into_iter().filter(|secret| objects.contains(secret));
+    let faults = found.map(|secret| format!("a secret is in a git object: {secret}")).collect();
+    [faults, unless(objects.contains("[REDACTED]"), "no secret came near the log".into())].concat()
+}
+
+fn repository(project: &Sandbox) -> Vec<String> {
+    let fsck = Run::of(&mut project.command("git", &["fsck", "--strict", "--no-dangling"]), b"");
+    let dirty = project.git(&["status", "--porcelain", "sessions"]);
+    let locks: Vec<_> =
+        files(&project.path(".git")).filter(|path| path.extension().is_some_and(|it| it == "lock")).collect();
+    [
+        unless(fsck.code == Some(0) && fsck.stdout.is_empty() && fsck.stderr.is_empty(), format!("git fsck: {fsck:?}")),
+        unless(dirty.is_empty(), format!("sessions/ is dirty:\n{dirty}")),
+        unless(locks.is_empty(), format!("git is left locked: {locks:?}")),
+    ]
+    .concat()
+}
+
+fn bounds(soak: &Soak) -> Vec<String> {
+    let (peak, life, at_end) = (soak.watch.peak_memory, &soak.owner_memory, local_bytes(&soak.project));
+    let (earlier, later) = life.split_at(life.len().div_ceil(2));
+    let [earlier, later] = [earlier, later].map(|half| half.iter().copied().max().unwrap_or_default());
+    let local = soak.largest_local.max(at_end);
+    println!("  memory: at most {} KiB; the last owner {} KiB, then {} KiB", peak >> 10, earlier >> 10, later >> 10);
+    println!("  local/: at most {} KiB, and {} KiB at the end", local >> 10, at_end >> 10);
+    [
+        unless((1..MEMORY_LIMIT).contains(&peak), format!("a process reached {peak} bytes")),
+        unless(later < earlier + GROWTH_LIMIT, format!("the owner grew from {earlier} to {later} bytes")),
+        unless(local < LOCAL_LIMIT, format!("local/ reached {local} bytes")),
+    ]
+    .concat()
+}
+
+/// What the person gave has arrived, and what they committed is still there.
+fn work(soak: &Soak, model: &Model) -> Vec<String> {
+    let tracked = soak.project.git(&["ls-tree", "-r", "--name-only", "HEAD"]);
+    let briefs = || (1..=soak.person.briefs).map(|number| format!("brief-{number}.md"));
+    let notes = (1..=soak.person.notes).map(|number| format!("note-{number}.txt"));
+    let missing = briefs().chain(notes).filter(|name| !tracked.contains(name));
+    let told: String = model.requests().iter().map(news).collect();
+    let preview = soak.project.scaffold(&["preview"]).ok();
+    let unheard = briefs().filter(|name| !told.contains(name) && !preview.contains(name));
+    let faults = missing.map(|name| format!("not committed: {name}"));
+    faults.chain(unheard.map(|name| format!("never announced: {name}"))).collect()
+}
+
+/// A run in which one of these never happened has not shown what it claims.
+fn hardships(soak: &Soak, model: &Model) -> Vec<String> {
+    let (project, reflog) = (&soak.project, soak.project.git(&["reflog", "--format=%gs"]));
+    let failures = project.journal("tick_failed");
+    let kills = |role| soak.kills.get(&role).copied().unwrap_or_default();
+    let counts = [
+        ("ticks", soak.ticks()),
+        ("ticks that ended well", project.journal("tick_done").len()),
+        ("ticks ended by an API error", failures.iter().filter(|it| it.to_string().contains("API Error")).count()),
+        ("requests", model.requests().len()),
+        ("compactions", project.journal("compacted").len()),
+        ("briefs", soak.person.briefs),
+        ("commits by the person", soak.person.notes),
+        ("rebases finished", reflog.matches("rebase (finish)").count()),
+        ("rebases aborted", reflog.matches("rebase (abort)").count()),
+        ("kills of the client", kills(Role::Client)),
+        ("kills of a hook", kills(Role::Hook)),
+        ("kills of the owner", kills(Role::Owner)),
+        ("kills of the publisher", kills(Role::Publisher)),
+    ];
+    counts.iter().for_each(|(what, count)| println!("  {count} {what}"));
+    counts.iter().filter(|(_, count)| *count == 0).map(|(what, _)| format!("no {what}: run more ticks")).collect()
+}
