@@ -15,8 +15,6 @@ use crate::problem::problem;
 use crate::process;
 
 const SWITCH: &str = "disableAllHooks";
-const MANAGED: &str =
-    if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 /// Fails if a setting at any level keeps the project's hooks from running.
@@ -24,15 +22,16 @@ pub fn check_hooks_are_on(root: &Path) -> Result<()> {
     let read = |file: &PathBuf, key: &str| {
         Settings::load(root, &file.to_string_lossy()).ok()?.values.get(key).and_then(Value::as_bool)
     };
-    let managed = Path::new(MANAGED).join("managed-settings.json");
+    let managed = |key| Some((settings::managed_files().into_iter().find(|file| read(file, key).is_some())?, key));
     // The local file overrides the other two. The shared one cannot switch on what the user has switched off.
     let own = settings::user_folder().map(|folder| folder.join("settings.json"));
     let deciding = match read(&LOCAL.into(), SWITCH) {
         Some(_) => [Some(LOCAL.into()), None],
         None => [Some(SHARED.into()), own],
     };
-    let switches = [managed.clone()].into_iter().chain(deciding.into_iter().flatten()).map(|file| (file, SWITCH));
-    match switches.chain([(managed, "allowManagedHooksOnly")]).find(|(file, key)| read(file, key) == Some(true)) {
+    let switches = [SWITCH, "allowManagedHooksOnly"].into_iter().filter_map(managed);
+    let mut switches = switches.chain(deciding.into_iter().flatten().map(|file| (file, SWITCH)));
+    match switches.find(|(file, key)| read(file, key) == Some(true)) {
         Some((file, key)) => Err(problem(
             format!(
                 "`{key}` in {} keeps our hooks from running, so there are no cues and no session log",

@@ -78,7 +78,7 @@ pub fn are_one_batch(transcript: &Path, earlier: &str, later: &str) -> bool {
     }
 }
 
-fn tail(transcript: &Path, window: u64) -> Option<Vec<u8>> {
+pub(super) fn tail(transcript: &Path, window: u64) -> Option<Vec<u8>> {
     let file = File::open(transcript).ok()?;
     let length = file.metadata().ok()?.len();
     let mut tail = vec![0; window.min(length) as usize];

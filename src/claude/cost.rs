@@ -64,8 +64,7 @@ impl std::ops::AddAssign for Spend {
 
 /// A session's transcript, and then its subagents'.
 pub fn transcripts(main: &Path) -> impl Iterator<Item = PathBuf> {
-    let beside = walkdir::WalkDir::new(main.with_extension("").join("subagents")).into_iter().flatten();
-    let subagents = beside.map(|entry| entry.into_path()).filter(|path| path.extension() == Some("jsonl".as_ref()));
+    let subagents = super::transcript::subagents(main).into_iter().map(|(_, path)| path);
     std::iter::once(main.to_owned()).chain(subagents)
 }
 

@@ -1,13 +1,15 @@
 //! Launching the client for an experiment: with or without configuration, and all else equal.
 
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::settings::{self, Settings};
-use crate::project::state;
 
 /// The project's instruction files, from its root.
 pub const INSTRUCTION_FILES: [&str; 3] = [settings::INSTRUCTIONS, settings::INNER_INSTRUCTIONS, settings::RULES];
@@ -73,7 +75,9 @@ impl Isolation<'_> {
         // Memory goes by path, so it would carry one run's lessons into the next.
         extra.values.insert("autoMemoryEnabled".into(), json!(false));
         extra.set_excluded(&settings::parent_instructions(dir), true);
-        state::replace(file, extra.to_text().as_bytes(), 0o600)?;
+        let private = File::options().write(true).create(true).truncate(true).mode(0o600).open(file);
+        (private.and_then(|mut private| private.write_all(extra.to_text().as_bytes())))
+            .with_context(|| format!("cannot write {}", file.display()))?;
         command.arg("--settings").arg(file).args(["--append-system-prompt", self.told]);
         command.args(self.effort.iter().flat_map(|effort| ["--effort", effort]));
         Ok(())

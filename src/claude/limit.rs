@@ -1,7 +1,5 @@
 //! When a subscription's usage limit resets. Hooks are not told, but the transcript is.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -24,10 +22,7 @@ pub fn next_reset(transcript: &Path, now: DateTime<Utc>) -> Option<DateTime<Utc>
 }
 
 fn latest_reset(transcript: &Path) -> Option<DateTime<Utc>> {
-    let file = File::open(transcript).ok()?;
-    let length = file.metadata().ok()?.len();
-    let mut tail = vec![0; TAIL.min(length) as usize];
-    file.read_exact_at(&mut tail, length.saturating_sub(TAIL)).ok()?;
+    let tail = super::context::tail(transcript, TAIL)?;
     let mut lines = tail.rsplit(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Value>);
     reset_in(&lines.find(|line| line["type"] == "assistant")?["quotaLimits"])
 }

@@ -24,6 +24,8 @@ pub const RULES: &str = ".claude/rules/scaffold.md";
 const WIRING: &str = include_str!("../../hooks/settings.json");
 /// Every hook of ours, of any version, names the shim.
 const OUR_MARK: &str = ".scaffold/hook\"";
+const MANAGED: &str =
+    if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
 const EXCLUDES: &str = "claudeMdExcludes";
 const SIZE_LIMIT: u64 = 4 << 20;
 
@@ -267,10 +269,19 @@ pub(super) fn variables(root: &Path) -> Vec<(String, Value)> {
     [root.join(LOCAL), root.join(SHARED)].into_iter().chain(own).filter_map(variables_in).collect()
 }
 
-/// The same for an administrator's files, which beat every flag.
+/// The same for an administrator's files.
 pub(super) fn managed_variables() -> Vec<(String, Value)> {
-    let folders = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"];
-    folders.iter().filter_map(|folder| variables_in(Path::new(folder).join("managed-settings.json"))).collect()
+    managed_files().into_iter().filter_map(variables_in).collect()
+}
+
+/// An administrator's files, which beat every flag, the strongest first.
+pub(super) fn managed_files() -> Vec<PathBuf> {
+    let folder = Path::new(MANAGED);
+    let mut files: Vec<_> =
+        folder.join("managed-settings.d").read_dir().into_iter().flatten().flatten().map(|file| file.path()).collect();
+    files.retain(|file| file.extension() == Some("json".as_ref()));
+    files.sort();
+    files.into_iter().rev().chain([folder.join("managed-settings.json")]).collect()
 }
 
 fn variables_in(file: PathBuf) -> Option<(String, Value)> {
@@ -306,10 +317,4 @@ fn moved_user_folder() -> Option<PathBuf> {
 
 pub(super) fn user_folder() -> Option<PathBuf> {
     moved_user_folder().or_else(|| Some(std::env::home_dir()?.join(".claude")))
-}
-
-/// Whether the settings in force switch every hook off.
-pub fn hooks_are_disabled(root: &Path) -> bool {
-    let value = |folder: &Path, name| Settings::load(folder, name).ok()?.values.get("disableAllHooks")?.as_bool();
-    value(root, LOCAL).or(value(root, SHARED)).or_else(|| value(&user_folder()?, "settings.json")) == Some(true)
 }

@@ -1,6 +1,8 @@
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use nix::sys::termios::{self, SetArg};
 
 use super::out::{self, say};
 use crate::claude::settings;
@@ -10,6 +12,10 @@ use crate::project::owner::Mode;
 use crate::supervise::interactive::Exit;
 use crate::supervise::{self, Supervisor};
 use crate::tick::clock::SystemClock;
+
+/// Undoes the client's screen, mouse, paste and keyboard modes, and shows the cursor.
+const RESET_SCREEN: &str =
+    "\x1b[?1049l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[<u\x1b[?25h";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,11 +34,10 @@ pub fn launch(project: &Project, client_args: &[String]) -> Result<ExitCode> {
     supervisor.equip()?;
     say!("Starting Claude Code. First tick now, then {}.", config.r#loop.schedule.in_words());
     super::run::print_limits(project, &config);
-    let was_trusted = settings::is_trusted(project.root());
-    if !was_trusted {
+    if !settings::is_trusted(project.root()) {
         say!("Claude Code will ask whether you trust this folder. Choose yes: its default answer is to exit.");
     }
-    match supervisor.interact(&client, client_args)? {
+    match supervisor.interact(&client, client_args, &terminal_restorer())? {
         Exit::Left { had_session: false, status } => {
             let (cause, hint) = if !out::is_interactive() {
                 ("it needs a terminal", "use `scaffold run`, which needs none")
@@ -52,6 +57,17 @@ pub fn launch(project: &Project, client_args: &[String]) -> Result<ExitCode> {
         Exit::Left { .. } | Exit::Stopped => {
             say!("The loop has ended. `scaffold status` shows what happened.");
             Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+/// A client that was killed leaves the terminal in its own modes.
+fn terminal_restorer() -> impl Fn() {
+    let modes = termios::tcgetattr(std::io::stdin()).ok().filter(|_| std::io::stdout().is_terminal());
+    move || {
+        if let Some(modes) = &modes {
+            let _ = termios::tcsetattr(std::io::stdin(), SetArg::TCSANOW, modes);
+            let _ = writeln!(std::io::stdout(), "{RESET_SCREEN}");
         }
     }
 }

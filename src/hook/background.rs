@@ -5,12 +5,12 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 
 use crate::facts::{self, Facts};
-use crate::process;
 use crate::project::troubles::{self, Kind};
 use crate::project::{Project, SEEN};
 use crate::sessions::{self, Also};
 use crate::tick::clock::Clock;
 use crate::tick::{self, notify};
+use crate::{process, text};
 
 /// Commits the log and the briefs, pushes, and sends the notifications that are due.
 pub fn publish(project: &Project, clock: &dyn Clock) -> Result<()> {
@@ -38,6 +38,13 @@ pub fn notify_soon(facts: &Facts) -> Result<()> {
         process::spawn_background(&mut command, Stdio::null())?;
     }
     Ok(())
+}
+
+/// Tells the person of a dialog that we cannot decline.
+pub fn report_dialog(facts: &Facts, words: &str) -> Result<()> {
+    let words = text::one_line(&sessions::redact(&facts.config, words), 300);
+    troubles::raise(&facts.project, Kind::Dialog, &format!("Claude Code waits for you: {words}"), facts.now)?;
+    notify_soon(facts)
 }
 
 /// Whether a commit or a push had to wait. Only then does a skipped tick publish.

@@ -9,7 +9,6 @@ use crate::claude::payload::{Reply, Step};
 use crate::claude::presence::{self, Presence};
 use crate::project::journal::{self, Event};
 use crate::project::owner::{Mode, Owner};
-use crate::project::troubles::{self, Kind};
 use crate::tick::notify::{self, Topic};
 use crate::{sessions, text};
 
@@ -54,14 +53,7 @@ impl Hook<'_> {
 
     pub(super) fn dialog(&self, words: &str) -> Result<Reply> {
         if let Role::Owned(_) = self.role {
-            let words = text::one_line(&sessions::redact(&self.facts.config, words), 300);
-            troubles::raise(
-                self.project(),
-                Kind::Dialog,
-                &format!("Claude Code waits for you: {words}"),
-                self.clock.now(),
-            )?;
-            background::notify_soon(&self.facts)?;
+            background::report_dialog(&self.facts, words)?;
         }
         Ok(Reply::default())
     }

@@ -1,13 +1,11 @@
 //! `start`: the client in the person's terminal, ticked by its own cron.
 
-use std::io::{IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
-use nix::sys::termios::{self, SetArg};
 
 use super::cron::Cron;
 use super::{Supervisor, steer};
@@ -27,9 +25,6 @@ const MOST_QUICK_DEATHS: u32 = 3;
 const SHORT_LIFE: Duration = Duration::from_secs(60);
 /// A session is replaced only once it has rested this long, with its last lines written.
 const REST: Duration = Duration::from_secs(3);
-/// Undoes the client's screen, mouse, paste and keyboard modes, and shows the cursor.
-const RESET_SCREEN: &str =
-    "\x1b[?1049l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[<u\x1b[?25h";
 
 pub enum Exit {
     Stopped,
@@ -57,21 +52,22 @@ struct Spell {
 }
 
 impl Supervisor<'_> {
-    pub fn interact(mut self, client: &Client, args: &[String]) -> Result<Exit> {
-        let exit = self.keep_client_alive(client, args);
+    /// `restore_terminal` is called after a client that was killed, or died.
+    pub fn interact(mut self, client: &Client, args: &[String], restore_terminal: &dyn Fn()) -> Result<Exit> {
+        let exit = self.keep_client_alive(client, args, restore_terminal);
         let disarmed = tasks::disarm(self.project.root());
         self.end(if matches!(exit, Ok(Exit::Stopped)) { "stopped" } else { "the client exited" })?;
         disarmed.and(exit)
     }
 
-    fn keep_client_alive(&mut self, client: &Client, args: &[String]) -> Result<Exit> {
+    fn keep_client_alive(&mut self, client: &Client, args: &[String], restore_terminal: &dyn Fn()) -> Result<Exit> {
         let (mut args, mut quick_deaths) = (args.to_vec(), 0);
         LoopState::update(&self.project, steer::lift_back_off)?;
         loop {
             // Commits the briefs, and a transcript that a crash left behind.
             self.survive(background::publish(&self.project, self.clock));
             let launched = Instant::now();
-            let (reason, failed) = match self.launch(client, &args)? {
+            let (reason, failed) = match self.launch(client, &args, restore_terminal)? {
                 Parting::Relaunch { reason, failed } => (reason, failed),
                 Parting::Exit(Exit::Left { status, had_session: true }) if is_crash(status) => {
                     quick_deaths = if launched.elapsed() < SHORT_LIFE { quick_deaths + 1 } else { 0 };
@@ -92,7 +88,7 @@ impl Supervisor<'_> {
         }
     }
 
-    fn launch(&mut self, client: &Client, args: &[String]) -> Result<Parting> {
+    fn launch(&mut self, client: &Client, args: &[String], restore_terminal: &dyn Fn()) -> Result<Parting> {
         let (root, wanted) = (self.project.root().to_owned(), Some(self.clock.now()));
         LoopState::update(&self.project, |state| (state.session, state.wanted) = (None, wanted))?;
         let mut cron = Cron::default();
@@ -103,18 +99,13 @@ impl Supervisor<'_> {
             command.args(client::status_line_args());
         }
         let launch = self.mark(command.args(args))?;
-        let terminal = termios::tcgetattr(std::io::stdin()).ok();
         let mut child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
         let parting = self.watch(&mut child, &mut cron);
 
         if !matches!(parting, Parting::Exit(Exit::Left { status, .. }) if !is_crash(status)) {
             process::end_marked(LAUNCH_MARK, &launch);
             let _ = child.kill();
-            // A client that was killed leaves the terminal in its own modes.
-            if let Some(terminal) = terminal.filter(|_| std::io::stdout().is_terminal()) {
-                let _ = termios::tcsetattr(std::io::stdin(), SetArg::TCSANOW, &terminal);
-                let _ = writeln!(std::io::stdout(), "{RESET_SCREEN}");
-            }
+            restore_terminal();
         }
         child.wait()?;
         Ok(parting)
@@ -174,13 +165,7 @@ impl Supervisor<'_> {
             && spell.since.elapsed() > self.config.agent.answer_within.0 + Duration::from_secs(10)
             && !std::mem::replace(&mut spell.is_reported, true)
         {
-            troubles::raise(
-                &self.project,
-                Kind::Dialog,
-                &format!("Claude Code waits for you: {dialog}"),
-                self.clock.now(),
-            )?;
-            background::notify_soon(&self.facts())?;
+            background::report_dialog(&self.facts(), dialog)?;
         }
         Ok(())
     }

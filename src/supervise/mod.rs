@@ -44,10 +44,6 @@ pub fn preflight(project: &Project) -> Result<(Config, Client)> {
 
 /// Without its hooks the agent would work with no facts, no gates and no log.
 fn check_wiring(project: &Project) -> Result<()> {
-    if settings::hooks_are_disabled(project.root()) {
-        let hint = "set it to false in .claude/settings.local.json";
-        return Err(problem("the client's settings switch all hooks off (disableAllHooks)", hint));
-    }
     let missing = settings::missing_hooks(project.root())?;
     checkup::check_hooks_are_on(project.root())?;
     let what = if !project.path(SHIM).is_file() {

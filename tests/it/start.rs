@@ -13,6 +13,14 @@ fn start(project: &Sandbox) -> Terminal {
     Terminal::open(project, BINARY, &["start"])
 }
 
+/// One that never fires in a test.
+fn add_users_task(project: &Sandbox) -> Value {
+    let task = json!({"id": "a1b2c3d4", "cron": "0 0 29 2 *", "prompt": "Theirs", "recurring": true,
+        "createdAt": chrono::Utc::now().timestamp_millis()});
+    project.write(TASKS, json!({"tasks": [task]}).to_string());
+    task
+}
+
 #[test]
 fn the_main_job_from_new_to_an_idle_tick() {
     let model = Model::playing([
@@ -75,9 +83,7 @@ fn an_exit_at_the_trust_dialog_is_explained() {
 fn it_is_steered_from_outside_and_a_compaction_re_arms_nothing() {
     let model = Model::playing([]);
     let project = working(&model);
-    let theirs = json!({"id": "a1b2c3d4", "cron": "0 0 29 2 *", "prompt": "Theirs", "recurring": true,
-        "createdAt": chrono::Utc::now().timestamp_millis()});
-    project.write(TASKS, json!({"tasks": [theirs]}).to_string());
+    let theirs = add_users_task(&project);
     let mut terminal = start(&project);
     project.wait_for_entries("tick_done", 1);
     terminal.wait_for("scaffold · 0 compactions · INTENT.md unwritten · next tick");
@@ -106,9 +112,7 @@ fn it_is_steered_from_outside_and_a_compaction_re_arms_nothing() {
 fn the_second_clock_ticks_while_another_session_holds_the_clients_cron() {
     let model = Model::playing([]);
     let project = working(&model);
-    let distant = json!({"id": "a1b2c3d4", "cron": "0 0 29 2 *", "prompt": "Theirs", "recurring": true,
-        "createdAt": chrono::Utc::now().timestamp_millis()});
-    project.write(TASKS, json!({"tasks": [distant]}).to_string());
+    add_users_task(&project);
     let guest = Terminal::open(&project, crate::support::client(), &[]);
     wait_until("the guest holds the lock", || project.path(".claude/scheduled_tasks.lock").exists());
 
