@@ -12,8 +12,8 @@ use crate::{process, text};
 pub const INSTALL: &str = "npm install -g @anthropic-ai/claude-code";
 /// The version that the tests run.
 pub const TESTED_VERSION: &str = "2.1.358";
-/// Older release lines lack hook events that the loop depends on.
-const OLDEST_VERSION: [u64; 3] = [2, 1, 0];
+/// The first with every hook event that we wire. An older one drops a settings file that names an unknown event.
+const OLDEST_VERSION: [u64; 3] = [2, 1, 89];
 
 /// The command that installs the tested version. A recent npm skips its install script unless told.
 pub fn pinned_install() -> String {

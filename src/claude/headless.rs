@@ -23,6 +23,8 @@ pub fn command(client: &Client, dir: &Path, options: &Options, session: Session,
         Session::Fresh(id) => ["--session-id", id],
         Session::Resume(id) => ["--resume", id],
     });
+    // By default the client ends a background subagent after ten minutes, even one that is working.
+    command.env("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS", "0");
     if let Some(usd) = max_usd {
         command.args(["--max-budget-usd", &format!("{:.4}", usd.max(0.0001))]);
     }
@@ -75,9 +77,13 @@ impl Failure {
     /// From the `error` field of a StopFailure hook or a retry.
     pub fn named(error: &str) -> Self {
         match error {
-            "authentication_failed" | "billing_error" | "oauth_org_not_allowed" => Self::SignIn,
+            "authentication_failed"
+            | "billing_error"
+            | "oauth_org_not_allowed"
+            | "account_on_hold"
+            | "verification_required" => Self::SignIn,
             "rate_limit" => Self::UsageLimit,
-            "server_error" | "overloaded" | "unknown" => Self::Outage,
+            "server_error" | "overloaded" | "cloud_credential_error" | "unknown" => Self::Outage,
             _ => Self::Other,
         }
     }
@@ -167,6 +173,14 @@ mod tests {
         let ended =
             events(json!({"type": "result", "is_error": false, "result": "API Error: 429 usage limit reached"}));
         assert!(matches!(&ended[..], [Event::Ended(Outcome { failure: None, .. })]));
+    }
+
+    #[test]
+    fn an_account_that_needs_the_person_is_no_outage() {
+        let mut reader = Reader::default();
+        reader.events(br#"{"type": "assistant", "error": "account_on_hold"}"#);
+        let ended = reader.events(br#"{"type": "result", "is_error": true, "terminal_reason": "api_error"}"#);
+        assert!(matches!(&ended[..], [Event::Ended(Outcome { failure: Some(Failure::SignIn), .. })]));
     }
 
     #[test]

@@ -122,7 +122,9 @@ impl Payload {
             "PermissionRequest" => Event::PermissionAsked(step()),
             "PermissionDenied" => Event::PermissionDenied(step()),
             "Notification" => match fields.notification_type.as_deref() {
-                Some("agent_needs_input" | "elicitation_dialog") => Event::Dialog(fields.message.unwrap_or_default()),
+                Some("agent_needs_input" | "elicitation_dialog" | "elicitation_url_dialog") => {
+                    Event::Dialog(fields.message.unwrap_or_default())
+                }
                 _ => Event::Other,
             },
             "SubagentStart" => Event::SubagentStart,

@@ -196,6 +196,7 @@ impl Hook<'_> {
                 transcript.iter().for_each(|path| _ = session.meter.read(path));
                 (state.session, state.turn) = (Some(session), None);
             }
+            state.is_hooked = true;
             state.session.iter_mut().for_each(|session| session.transcript.clone_from(transcript));
         })
     }

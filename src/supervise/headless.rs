@@ -47,7 +47,8 @@ pub enum Tick {
 pub(super) struct Attempt {
     pub ending: Ending,
     pub steps: u32,
-    pub limited: Option<Option<DateTime<Utc>>>,
+    /// Until when, if the client announced a subscription's limit.
+    pub limited: Option<DateTime<Utc>>,
 }
 
 /// Gives the tick to the agent in the loop's session, which is resumed or fresh.
@@ -188,10 +189,16 @@ impl Supervisor<'_> {
         let allowance = tick::spend::allowance(&LoopState::load(&self.project), &self.config, self.clock);
         let mut command = headless::command(client, self.project.root(), &self.options(), session, Some(allowance));
         let launch = self.mark(&mut command)?;
-        let (mut steps, mut limited) = (0, None);
+        let (mut steps, mut limited, mut is_hooked) = (0, None, None);
         report(Report::Doing("starting".into()));
         let ending = turn::run(command, &launch, TICK, self.config.budget.tick_timeout.0, |seen| {
             let doing = |words: &str| report(Report::Doing(sessions::redact(&self.config, words)));
+            // A headless client drops invalid settings without a word. By its first reply, a hook has run.
+            if matches!(seen, Seen::Event(headless::Event::Step(_) | headless::Event::Said(_)))
+                && !*is_hooked.get_or_insert_with(|| LoopState::load(&self.project).is_hooked)
+            {
+                return ControlFlow::Break(());
+            }
             match seen {
                 Seen::Event(headless::Event::Step(step)) => {
                     steps += 1;
@@ -199,7 +206,7 @@ impl Supervisor<'_> {
                 }
                 Seen::Event(headless::Event::Said(words)) => doing(words),
                 Seen::Event(headless::Event::Retrying(_)) => doing("a request failed, and is being tried again"),
-                Seen::Event(headless::Event::Limited { resets_at }) => limited = Some(*resets_at),
+                Seen::Event(headless::Event::Limited { resets_at }) => limited = *resets_at,
                 Seen::Event(_) => {}
                 Seen::Working | Seen::Lingering => {
                     let _ = self.ownership.keep();
@@ -214,6 +221,12 @@ impl Supervisor<'_> {
             }
             ControlFlow::Continue(())
         })?;
+        if is_hooked == Some(false) {
+            return Err(problem::problem(
+                "it ran none of our hooks, and was ended",
+                "`scaffold doctor` looks for the cause",
+            ));
+        }
         Ok(Attempt { ending, steps, limited })
     }
 
@@ -234,12 +247,8 @@ impl Supervisor<'_> {
                 None => return None,
             },
         };
-        Some(match attempt.limited {
-            Some(resets_at) if failed.kind != Failure::BudgetSpent => {
-                Failed { kind: Failure::UsageLimit, resets_at, ..failed }
-            }
-            _ => failed,
-        })
+        // A plan's limit is also announced while paid extra use goes on, so it explains no other failure.
+        Some(Failed { resets_at: attempt.limited.filter(|_| failed.kind == Failure::UsageLimit), ..failed })
     }
 }
 

@@ -116,7 +116,9 @@ impl<'a> Supervisor<'a> {
         let launch = uuid::Uuid::new_v4().to_string();
         command.env(LOOP_MARK, &self.ownership.owner.token).env(LAUNCH_MARK, &launch);
         command.env("SCAFFOLD_BIN", process::own_binary()?);
-        LoopState::update(&self.project, |state| (state.launch, state.waker) = (Some(launch.clone()), None))?;
+        LoopState::update(&self.project, |state| {
+            (state.launch, state.is_hooked, state.waker) = (Some(launch.clone()), false, None);
+        })?;
         Ok(launch)
     }
 

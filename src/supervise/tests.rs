@@ -176,12 +176,19 @@ fn an_outage_backs_off_up_to_two_hours_and_the_work_then_goes_on() {
 fn a_usage_limit_is_waited_out_to_the_minute_even_across_a_restart() {
     let world = World::new("", "- Parse the table\n");
     let agent = |call| match call {
-        1 => Attempt { limited: Some(Some(at(200))), ..ended(Some(Failure::UsageLimit), 0.0) },
+        1 => Attempt { limited: Some(at(200)), ..ended(Some(Failure::UsageLimit), 0.0) },
         _ => ended(None, 0.0),
     };
     world.run_until(100, agent);
     world.run_until(210, agent);
     assert_eq!(*world.calls.borrow(), [0, 200]);
+}
+
+#[test]
+fn an_outage_during_paid_extra_use_does_not_wait_for_the_plans_reset() {
+    let world = World::new("", "- Parse the table\n");
+    world.run_until(10, |_| Attempt { limited: Some(at(7 * DAY)), ..ended(Some(Failure::Outage), 0.0) });
+    assert_eq!(*world.calls.borrow(), [0, 7]);
 }
 
 #[test]

@@ -34,6 +34,8 @@ pub struct LoopState {
     pub session: Option<Session>,
     /// The mark of the client that the owner launched last.
     pub launch: Option<String>,
+    /// That client has run a hook of ours.
+    pub is_hooked: bool,
     /// The process that serves as the second clock.
     pub waker: Option<u32>,
     pub day: Day,

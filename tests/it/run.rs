@@ -316,13 +316,41 @@ fn until_ends_the_night_and_the_machine_is_kept_awake_meanwhile() {
 }
 
 #[test]
+fn a_client_that_runs_none_of_our_hooks_is_ended() {
+    let model = Model::playing([long_step()]);
+    let project = working(&model);
+    let sound = project.read(".claude/settings.json");
+    project.write(".claude/settings.json", sound.replacen('{', r#"{"permissions": {"allow": "Bash"},"#, 1));
+    assert_has(&once(&project).fails(1), "it ran none of our hooks");
+    assert_eq!(model.requests().len(), 1);
+
+    project.write(".claude/settings.json", sound);
+    assert_has(&once(&project).ok(), "done");
+}
+
+#[test]
+fn a_background_subagent_that_is_working_is_waited_for() {
+    let task = json!({"description": "Survey", "prompt": "Survey the tariffs", "run_in_background": true});
+    let model = Model::scripted(|request| match news(request).contains("Survey the tariffs") {
+        true => bash("true; sleep 15; touch surveyed"),
+        false => say("done"),
+    });
+    model.then([call("Agent", task)]);
+    let mut project = working(&model);
+    // Stands in for the client's ten minutes.
+    project.set("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS", "1000");
+    once(&project).ok();
+    assert!(project.path("surveyed").exists());
+}
+
+#[test]
 fn bad_input_is_refused_before_anything_starts() {
     let mut project = Sandbox::project();
     for command in ["run", "start"] {
         assert_has(&project.scaffold(&[command]).fails(1), "Claude Code is not installed");
     }
-    project.set("SCAFFOLD_CLAUDE", project.program("old", "echo '1.0.3 (Claude Code)'"));
-    assert_has(&once(&project).fails(1), "Claude Code 1.0.3");
+    project.set("SCAFFOLD_CLAUDE", project.program("old", "echo '2.1.80 (Claude Code)'"));
+    assert_has(&once(&project).fails(1), "Claude Code 2.1.80");
     project.set("SCAFFOLD_CLAUDE", project.program("new", "echo '2.1.358 (Claude Code)'"));
     assert_has(&project.scaffold(&["run", "--until", "teatime"]).fails(2), "such as 07:00");
     assert_has(&project.scaffold(&["tell", " "]).fails(2), "the message is empty");
