@@ -112,16 +112,22 @@ pub fn own_binary() -> io::Result<std::path::PathBuf> {
 pub const ENDING_SIGNALS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
 static SIGNALS_END_US: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
+/// `nohup` has us ignore a hang-up. A child inherits that, and so can tell us.
+fn heeded_signals() -> impl Iterator<Item = i32> {
+    static IS_NOHUP: LazyLock<bool> = LazyLock::new(|| shell("kill -HUP $$").status().is_ok_and(|end| end.success()));
+    ENDING_SIGNALS.into_iter().filter(|signal| *signal != SIGHUP || !*IS_NOHUP)
+}
+
 /// From now on, a signal that would end this process only sets `came`.
 pub fn catch_signals(came: &Arc<AtomicBool>) -> io::Result<()> {
     SIGNALS_END_US.store(false, Ordering::SeqCst);
-    ENDING_SIGNALS.into_iter().try_for_each(|signal| signal_hook::flag::register(signal, came.clone()).map(drop))
+    heeded_signals().try_for_each(|signal| signal_hook::flag::register(signal, came.clone()).map(drop))
 }
 
 /// Lets them end it again. Merely removing the handlers would leave them ignored.
 pub fn release_signals() {
     SIGNALS_END_US.store(true, Ordering::SeqCst);
-    for signal in ENDING_SIGNALS {
+    for signal in heeded_signals() {
         let _ = signal_hook::flag::register_conditional_default(signal, SIGNALS_END_US.clone());
     }
 }
@@ -146,11 +152,21 @@ pub fn spawn_background(command: &mut Command, input: Stdio) -> io::Result<()> {
 /// The client puts each command in a session of its own, so no process group covers them, and
 /// an orphan has lost its parent. The inherited mark still shows that we started it.
 pub fn end_marked(mark: &str, value: &str) {
-    let entry = format!("{mark}={value}");
+    end(&format!("{mark}={value}"), None);
+}
+
+/// Ends one launch of the client with its descendants. A job that the agent detached goes on,
+/// since it is an orphan in another session.
+pub fn end_client(launch: &str) {
+    let own_session = nix::unistd::getsid(None).ok().map(|id| sysinfo::Pid::from_u32(id.as_raw() as u32));
+    end(&format!("{LAUNCH_MARK}={launch}"), own_session);
+}
+
+fn end(entry: &str, session: Option<sysinfo::Pid>) {
     let deadline = Instant::now() + GRACE;
     let mut warned = HashSet::new();
     loop {
-        let alive = marked(stem(entry.as_ref()), &warned);
+        let alive = marked(stem(entry.as_ref()), session, &warned);
         let now = Instant::now();
         if alive.is_empty() || now > deadline + GRACE {
             return;
@@ -171,7 +187,7 @@ fn stem(entry: &OsStr) -> &[u8] {
     entry.as_encoded_bytes().split(|byte| *byte == b'.').next().unwrap_or_default()
 }
 
-fn marked(entry: &[u8], known: &HashSet<sysinfo::Pid>) -> Vec<sysinfo::Pid> {
+fn marked(entry: &[u8], session: Option<sysinfo::Pid>, known: &HashSet<sysinfo::Pid>) -> Vec<sysinfo::Pid> {
     let mut system = System::new();
     let wanted =
         ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always).with_exe(UpdateKind::Always);
@@ -186,7 +202,10 @@ fn marked(entry: &[u8], known: &HashSet<sysinfo::Pid>) -> Vec<sysinfo::Pid> {
         std::iter::successors(Some(process), |process| system.process(process.parent()?))
             .take(256)
             .take_while(|process| !is_spared(process))
-            .any(|process| is_marked(process) || known.contains(&process.pid()))
+            .any(|process| {
+                (is_marked(process) && (session.is_none() || process.session_id() == session))
+                    || known.contains(&process.pid())
+            })
     };
     system
         .processes()

@@ -95,7 +95,10 @@ pub fn run(
     };
     drop(lines);
     if cut_short.is_some() || outcome.is_none() {
-        process::end_marked(LAUNCH_MARK, launch);
+        match outcome {
+            Some(_) => process::end_client(launch),
+            None => process::end_marked(LAUNCH_MARK, launch),
+        }
         let _ = child.kill();
     }
     let status = child.wait()?;

@@ -47,7 +47,7 @@ pub fn wait(project: &Project, input: &[u8], clock: &dyn Clock) -> Result<bool> 
         if state.waker != me || !is_needed() {
             return Ok(false);
         }
-        if !is_idle(&state, &payload.session) {
+        if !is_idle(&state, presence::of(&payload.session).as_ref()) {
             idle_since = now;
         }
         let is_overdue = |since: Option<DateTime<Utc>>, grace| since.is_some_and(|at| now > at.max(idle_since) + grace);
@@ -64,6 +64,6 @@ pub fn wait(project: &Project, input: &[u8], clock: &dyn Clock) -> Result<bool> 
 }
 
 /// Whether the session is between turns.
-pub fn is_idle(state: &LoopState, session: &str) -> bool {
-    presence::of(session).map_or(state.turn.is_none(), |presence| presence == Presence::Idle)
+pub fn is_idle(state: &LoopState, presence: Option<&Presence>) -> bool {
+    presence.map_or(state.turn.is_none(), |presence| *presence == Presence::Idle)
 }

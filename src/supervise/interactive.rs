@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
@@ -25,6 +25,10 @@ const MOST_QUICK_DEATHS: u32 = 3;
 const SHORT_LIFE: Duration = Duration::from_secs(60);
 /// A session is replaced only once it has rested this long, with its last lines written.
 const REST: Duration = Duration::from_secs(3);
+/// A tick whose session has been idle this long was interrupted, which fires no hook.
+const INTERRUPTED_AFTER: Duration = Duration::from_secs(30);
+/// A tick that an idle session has not taken in this time has been missed by both clocks.
+const DEAF_AFTER: Duration = Duration::from_secs(90);
 
 pub enum Exit {
     Stopped,
@@ -51,6 +55,15 @@ struct Spell {
     is_reported: bool,
 }
 
+/// What is timed from its last change, by a clock that stands still while the machine sleeps.
+#[derive(Default, PartialEq)]
+struct Pulse {
+    written: Option<SystemTime>,
+    is_idle: bool,
+    has_tick: bool,
+    is_called: bool,
+}
+
 impl Supervisor<'_> {
     /// `restore_terminal` is called after a client that was killed, or died.
     pub fn interact(mut self, client: &Client, args: &[String], restore_terminal: &dyn Fn()) -> Result<Exit> {
@@ -61,7 +74,7 @@ impl Supervisor<'_> {
     }
 
     fn keep_client_alive(&mut self, client: &Client, args: &[String], restore_terminal: &dyn Fn()) -> Result<Exit> {
-        let (mut args, mut quick_deaths) = (args.to_vec(), 0);
+        let (mut args, mut quick_deaths, mut is_relaunch) = (args.to_vec(), 0, false);
         LoopState::update(&self.project, steer::lift_back_off)?;
         loop {
             // Commits the briefs, and a transcript that a crash left behind.
@@ -69,7 +82,9 @@ impl Supervisor<'_> {
             let launched = Instant::now();
             let (reason, failed) = match self.launch(client, &args, restore_terminal)? {
                 Parting::Relaunch { reason, failed } => (reason, failed),
-                Parting::Exit(Exit::Left { status, had_session: true }) if is_crash(status) => {
+                Parting::Exit(Exit::Left { status, had_session })
+                    if (had_session || is_relaunch) && is_crash(status) =>
+                {
                     quick_deaths = if launched.elapsed() < SHORT_LIFE { quick_deaths + 1 } else { 0 };
                     if quick_deaths > MOST_QUICK_DEATHS {
                         self.survive::<()>(Err(anyhow::anyhow!("the client keeps dying ({status})")));
@@ -84,7 +99,7 @@ impl Supervisor<'_> {
                 tick::finish(&self.facts(), self.clock, &turn.session, Some(&Failed::new(Failure::Other, &reason)))?;
             }
             journal::record(&self.project, self.clock.now(), Event::SessionReplaced { reason })?;
-            args = client::for_fresh_session(&args);
+            (args, is_relaunch) = (client::for_fresh_session(&args), true);
         }
     }
 
@@ -102,8 +117,13 @@ impl Supervisor<'_> {
         let mut child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
         let parting = self.watch(&mut child, &mut cron);
 
-        if !matches!(parting, Parting::Exit(Exit::Left { status, .. }) if !is_crash(status)) {
-            process::end_marked(LAUNCH_MARK, &launch);
+        let has_left_in_order = matches!(parting, Parting::Exit(Exit::Left { status, had_session })
+            if !is_crash(status) || (!had_session && status.code().is_some()));
+        if !has_left_in_order {
+            match parting {
+                Parting::Relaunch { failed: false, .. } => process::end_client(&launch),
+                _ => process::end_marked(LAUNCH_MARK, &launch),
+            }
             let _ = child.kill();
             restore_terminal();
         }
@@ -113,7 +133,7 @@ impl Supervisor<'_> {
 
     fn watch(&mut self, child: &mut Child, cron: &mut Cron) -> Parting {
         let mut spell = Spell { presence: None, since: Instant::now(), is_reported: false };
-        let mut life = (None, Instant::now());
+        let mut life = (Pulse::default(), Instant::now());
         loop {
             self.clock.nap(DateTime::<Utc>::MAX_UTC);
             let looked = self.look_around();
@@ -129,22 +149,40 @@ impl Supervisor<'_> {
             self.survive(self.mind_dialogs(state.session.as_ref(), &mut spell));
 
             let Some(session) = &state.session else { continue };
-            // Timed by a clock that stands still while the machine sleeps.
-            let sign_of_life = tick::last_sign_of_life(session);
-            if life.0 != sign_of_life {
-                life = (sign_of_life, Instant::now());
+            let is_idle = wake::is_idle(&state, spell.presence.as_ref());
+            let pulse = Pulse {
+                written: tick::last_sign_of_life(session),
+                is_idle,
+                has_tick: state.turn.is_some(),
+                is_called: spell.presence == Some(Presence::Idle)
+                    && (state.is_due(self.clock.now()) || state.wanted.is_some()),
+            };
+            if life.0 != pulse {
+                life = (pulse, Instant::now());
             }
-            let (silence, limit) = (life.1.elapsed(), self.config.budget.tick_timeout);
-            if !wake::is_idle(&state, &session.id) {
-                if state.turn.is_some() && silence > limit.0 {
+            let (pulse, quiet, limit) = (&life.0, life.1.elapsed(), self.config.budget.tick_timeout);
+            if !is_idle {
+                if quiet > limit.0 && (pulse.has_tick || spell.presence == Some(Presence::Busy)) {
                     return Parting::Relaunch { reason: super::headless::silent_for(limit), failed: true };
                 }
-            } else if silence > REST
+            } else if pulse.has_tick {
+                if quiet > INTERRUPTED_AFTER {
+                    self.survive(self.close_interrupted_tick());
+                }
+            } else if pulse.is_called && quiet > DEAF_AFTER {
+                return Parting::Relaunch { reason: "the session no longer took its ticks".into(), failed: false };
+            } else if quiet > REST
                 && let Some(reason) = tick::reason_to_rotate(&self.project, &self.config, session)
             {
                 return Parting::Relaunch { reason, failed: false };
             }
         }
+    }
+
+    fn close_interrupted_tick(&self) -> Result<()> {
+        tick::spend::settle(&self.project, self.clock, None)?;
+        tick::abandon(&self.facts())?;
+        crate::sessions::publish_in_background(&self.project)
     }
 
     /// Reports a dialog that has outlasted the time in which we decline those that we can.
@@ -171,7 +209,8 @@ impl Supervisor<'_> {
     }
 }
 
-/// The client handles the signals that people send, so any other end by a signal is a crash.
+/// Any end but a clean one, or one by a signal that people send.
 fn is_crash(status: ExitStatus) -> bool {
-    status.signal().is_some_and(|signal| !process::ENDING_SIGNALS.contains(&signal))
+    let signal = status.signal().or(status.code().map(|code| code - 128));
+    !status.success() && signal.is_none_or(|signal| !process::ENDING_SIGNALS.contains(&signal))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::looping::{commit_file, is_running, long_step, working};
+use crate::support::looping::{commit_file, detached_job, is_running, long_step, working};
 use crate::support::model::{Answer, Model, bash, call, error, news, say, text_of};
 use crate::support::terminal::Terminal;
 use crate::support::{BINARY, Sandbox, TICK, assert_has, assert_lacks, signal, wait_until};
@@ -186,11 +186,11 @@ fn a_client_that_gives_its_result_and_never_exits_is_ended_and_the_tick_is_done(
 
 #[test]
 fn a_detached_job_outlives_its_tick_but_not_stop_even_if_it_ignores_sigterm() {
-    let model = Model::playing([bash("nohup sh -c 'trap \"\" TERM; echo $$ > .git/pid; sleep 600' >/dev/null 2>&1 &")]);
+    let model = Model::playing([detached_job()]);
     let project = working(&model);
     assert_has(&project.scaffold(&["run", "--detach"]).ok(), "in the background");
     project.wait_for_entries("tick_done", 1);
-    let job = project.pid_in(".git/pid");
+    let job = project.pid_in(".git/job");
     let (was_running, second) = (is_running(job), project.scaffold(&["run"]));
     assert_has(&project.scaffold(&["stop", "--all"]).ok(), "atlas: stopped `scaffold run`");
     assert!(was_running && !is_running(job));
@@ -215,6 +215,35 @@ fn stop_ends_the_jobs_of_an_owner_that_was_killed() {
     let was_running = is_running(job);
     project.scaffold(&["stop"]).ok();
     assert!(was_running && !is_running(job));
+}
+
+#[test]
+fn a_background_task_gives_way_to_the_next_tick_and_a_detached_job_does_not() {
+    let task = json!({"command": "echo $$ > .git/pid; exec sleep 600", "run_in_background": true});
+    let model = Model::playing([detached_job(), call("Bash", task)]);
+    let project = working(&model);
+    let _running = project.spawn(&["run"]);
+    let (job, task) = (project.pid_in(".git/job"), project.pid_in(".git/pid"));
+    wait_until("the turn has its last reply", || model.requests().len() == 3);
+    project.scaffold(&["tell", "Use SQLite"]).ok();
+    project.wait_for_entries("tick_done", 2);
+    assert!(is_running(job) && !is_running(task));
+}
+
+#[test]
+fn a_hang_up_ends_the_loop_unless_it_runs_under_nohup() {
+    let model = Model::playing([]);
+    let project = working(&model);
+    let mut plain = project.spawn(&["run"]);
+    plain.wait_for("done");
+    signal(plain.child.id(), "SIGHUP");
+    assert_eq!(plain.exit_code(), Some(0));
+
+    let kept = Terminal::open(&project, "sh", &["-c", "exec nohup \"$0\" run > ~/run.log", BINARY]);
+    project.wait_for_entries("tick_done", 2);
+    signal(kept.pid(), "SIGHUP");
+    project.scaffold(&["tell", "Use SQLite"]).ok();
+    model.wait_for("Use SQLite");
 }
 
 #[test]

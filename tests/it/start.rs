@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::looping::{commit_file, is_running, long_step, working};
+use crate::support::looping::{commit_file, detached_job, is_running, long_step, working};
 use crate::support::model::{Answer, Model, bash, call, error, news, say, tool_use};
 use crate::support::terminal::Terminal;
 use crate::support::{BINARY, Sandbox, TICK, assert_has, assert_lacks, signal, wait_until};
@@ -269,8 +269,8 @@ fn a_budget_is_enforced_at_a_tool_step_from_the_transcript() {
 }
 
 #[test]
-fn a_worn_session_gives_way_to_a_fresh_one() {
-    let model = Model::playing([say("An early reply")]);
+fn a_worn_session_gives_way_to_a_fresh_one_and_a_detached_job_goes_on() {
+    let model = Model::playing([detached_job(), say("An early reply")]);
     let project = working(&model);
     project.configure("context.rotate_after", "1");
     let mut terminal = start(&project);
@@ -280,4 +280,79 @@ fn a_worn_session_gives_way_to_a_fresh_one() {
     let ticks = project.journal("tick_ran");
     assert_ne!(ticks[0]["session"], ticks[1]["session"]);
     assert_has(&project.journal("session_replaced")[0].to_string(), "compacted 1 time");
+    assert!(is_running(project.pid_in(".git/job")));
+}
+
+#[test]
+fn an_outage_and_a_full_context_are_outlasted() {
+    let model = Model::scripted(|request| match crate::support::model::text_of(request).contains("An early reply") {
+        true => error(400, "invalid_request_error", "prompt is too long: 250000 tokens > 200000 maximum"),
+        false => say("Fresh again"),
+    });
+    model.then([error(529, "overloaded_error", "busy"), say("An early reply")]);
+    let project = working(&model);
+    let _terminal = start(&project);
+    for (event, count) in [("tick_failed", 1), ("tick_done", 1), ("tick_failed", 2), ("session_replaced", 1)] {
+        project.wait_for_entries(event, count);
+        project.scaffold(&["resume"]).ok();
+    }
+    project.wait_for_entries("tick_done", 2);
+    assert_has(&project.journal("tick_failed")[0].to_string(), "the API is unavailable");
+}
+
+#[test]
+fn a_client_that_exits_with_an_error_is_launched_again_and_one_that_keeps_dying_is_reported() {
+    let model = Model::playing([bash("echo $PPID > .git/pid")]);
+    let mut project = working(&model);
+    let client = crate::support::client();
+    let body = format!("[ -e .git/pid ] || '{}' \"$@\"\n[ \"$1\" = --version ]", client.display());
+    project.set("SCAFFOLD_CLAUDE", project.program("failing", &body));
+    project.configure("notify.command", "'cat >> .git/events'");
+    let mut terminal = start(&project);
+    project.wait_for_entries("tick_done", 1);
+    signal(project.pid_in(".git/pid"), "SIGKILL");
+    assert_eq!(terminal.exit_code(), 1);
+    assert_has(&project.journal("session_replaced")[0].to_string(), "the client died (exit status: 1)");
+    assert_has(&project.read(".git/events"), "the client keeps dying");
+}
+
+#[test]
+fn an_interrupted_tick_is_closed_and_a_brief_still_wakes_the_loop() {
+    let model = Model::playing([long_step()]);
+    let project = working(&model);
+    let mut terminal = start(&project);
+    project.wait_for_long_step();
+    terminal.press("\x1b");
+    terminal.wait_for("Interrupted");
+    project.brief("pricing.md", "Compare the tariffs.");
+    model.wait_for("New in data_lake/: pricing.md");
+    assert!(project.journal("tick_failed").is_empty() && project.journal("session_replaced").is_empty());
+}
+
+#[test]
+fn a_session_that_neither_clock_reaches_is_replaced() {
+    let model = Model::playing([long_step()]);
+    let mut project = working(&model);
+    project.set("CLAUDE_CODE_DISABLE_CRON", "1");
+    let mut terminal = start(&project);
+    project.wait_for_long_step();
+    // The second clock began this turn, and only the hook at a turn's end sets it again.
+    terminal.press("\x1b");
+    terminal.wait_for("Interrupted");
+    wait_until("the tick is closed", || project.committed_log().contains("touch ~/held"));
+    project.scaffold(&["tell", "Use SQLite"]).ok();
+    model.wait_for("Use SQLite");
+    assert_has(&project.journal("session_replaced")[0].to_string(), "no longer took its ticks");
+}
+
+#[test]
+fn a_turn_that_is_no_tick_and_hangs_is_ended_too() {
+    let model = Model::playing([say("done"), Answer::Hang]);
+    let project = working(&model);
+    project.configure("budget.tick_timeout", "'15s'");
+    let mut terminal = start(&project);
+    project.wait_for_entries("tick_done", 1);
+    terminal.enter("Good night");
+    project.wait_for_entries("tick_done", 2);
+    assert_has(&project.journal("session_replaced")[0].to_string(), "silent for 15s");
 }

@@ -27,6 +27,11 @@ pub fn long_step() -> Answer {
     bash("touch ~/held; until [ -e ~/released ]; do sleep 0.1; done")
 }
 
+/// A step that leaves a job running, as CLAUDE.md says to, with its pid in `.git/job`.
+pub fn detached_job() -> Answer {
+    bash("nohup sh -c 'trap \"\" TERM; echo $$ > .git/job; sleep 600' >/dev/null 2>&1 &")
+}
+
 pub fn is_running(pid: u32) -> bool {
     let state = std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap().stdout;
     state.trim_ascii().first().is_some_and(|state| *state != b'Z')
