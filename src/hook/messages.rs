@@ -16,12 +16,12 @@ pub fn wording(message: &Message) -> String {
     format!("{OPENING}{}", message.text)
 }
 
-/// Adds the waiting messages that fit, and gives their text. The rest come at the next step.
+/// Adds the waiting messages that fit, and gives their text. The rest come at the next step, or with a tick of their own.
 pub(super) fn hand_over(facts: &Facts, reply: &mut Reply) -> Result<Option<String>> {
     if Inbox::load(&facts.project).waiting.is_empty() {
         return Ok(None);
     }
-    let (handed, is_emptied) = Inbox::update(&facts.project, |inbox| {
+    let handed = Inbox::update(&facts.project, |inbox| {
         let mut handed = Vec::new();
         let fits = |message: &Message, reply: &Reply| wording(message).chars().count() + ROOM_FOR_CUES <= reply.room();
         while inbox.waiting.first().is_some_and(|message| handed.is_empty() || fits(message, reply)) {
@@ -31,12 +31,12 @@ pub(super) fn hand_over(facts: &Facts, reply: &mut Reply) -> Result<Option<Strin
             handed.push(message.text.clone());
             inbox.in_flight.push(message);
         }
-        (handed, inbox.waiting.is_empty())
+        handed
     })?;
-    if is_emptied {
-        // No tick is needed now to bring them.
-        LoopState::update(&facts.project, |state| state.wanted = None)?;
-    }
+    // Only those that are left need a tick. They are read under the lock, since `tell` may just have added one.
+    LoopState::update(&facts.project, |state| {
+        state.wanted = (!Inbox::load(&facts.project).waiting.is_empty()).then_some(facts.now);
+    })?;
     Ok((!handed.is_empty()).then(|| handed.join("\n")))
 }
 

@@ -45,7 +45,6 @@ impl Failed {
 pub fn finish(facts: &Facts, clock: &dyn Clock, session: &str, failed: Option<&Failed>) -> Result<bool> {
     let project = &facts.project;
     facts::briefs::turn_ended(facts, session, failed.is_none())?;
-    Inbox::update(project, |inbox| if failed.is_some() { inbox.put_back() } else { inbox.in_flight.clear() })?;
     if failed.is_none() {
         for mended in [Kind::SignIn, Kind::Loop, Kind::Dialog] {
             troubles::clear(project, mended)?;
@@ -57,10 +56,21 @@ pub fn finish(facts: &Facts, clock: &dyn Clock, session: &str, failed: Option<&F
         }
         state.turn.take_if(|turn| turn.session == session)
     })?;
+    let progress = turn.as_ref().is_some_and(|turn| facts.work().fingerprint != turn.began_with);
+    Inbox::update(project, |inbox| {
+        match (failed.map(|failed| failed.kind), &turn) {
+            (None, _) => inbox.in_flight.clear(),
+            // A budget may end every tick, and the agent has worked with those that it began with.
+            (Some(Failure::BudgetSpent), Some(turn)) if progress => {
+                inbox.in_flight.retain(|message| message.at > turn.began)
+            }
+            _ => {}
+        }
+        inbox.put_back();
+    })?;
     let Some(turn) = turn else {
         return Ok(false);
     };
-    let progress = facts.work().fingerprint != turn.began_with;
     match failed {
         None => ended_well(facts, clock, &turn, progress)?,
         Some(failed) => ended_badly(facts, clock, failed, progress)?,

@@ -48,7 +48,6 @@ pub enum Decision {
 pub fn admit(facts: &Facts, clock: &dyn Clock, session: &str, arrival: Arrival) -> Result<Decision> {
     let (project, config) = (&facts.project, &facts.config);
     let mut situation = Situation::of(facts);
-    let fingerprint = &facts.work().fingerprint;
     let mut events = Vec::new();
     let (decision, day_is_spent) = LoopState::update(project, |state| {
         let due = (arrival != Arrival::ByHand).then(|| state.take_due(&config.r#loop.schedule, clock)).flatten();
@@ -71,7 +70,7 @@ pub fn admit(facts: &Facts, clock: &dyn Clock, session: &str, arrival: Arrival) 
         situation.changed |= arrival == Arrival::MidTurn;
         let skip = reason_to_skip(state, config, &situation, clock);
         if skip.is_none() {
-            begin(state, session, fingerprint, &situation, arrival);
+            begin(state, facts, session, &situation, arrival);
         }
         if let Some(missed @ 1..) = due.map(|due| due.missed) {
             events.push(Event::TicksMissed {
@@ -103,7 +102,8 @@ pub fn admit(facts: &Facts, clock: &dyn Clock, session: &str, arrival: Arrival) 
     Ok(decision)
 }
 
-fn begin(state: &mut LoopState, session: &str, fingerprint: &str, situation: &Situation, arrival: Arrival) {
+fn begin(state: &mut LoopState, facts: &Facts, session: &str, situation: &Situation, arrival: Arrival) {
+    let fingerprint = &facts.work().fingerprint;
     state.hold = None;
     if situation.news || (situation.changed && arrival != Arrival::MidTurn) {
         state.fruitless = 0;
@@ -111,6 +111,7 @@ fn begin(state: &mut LoopState, session: &str, fingerprint: &str, situation: &Si
     let under_way = state.turn.take().filter(|turn| arrival == Arrival::MidTurn && turn.session == session);
     let turn = under_way.unwrap_or_else(|| Turn {
         session: session.into(),
+        began: facts.now,
         began_with: fingerprint.into(),
         ..Turn::default()
     });

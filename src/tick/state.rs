@@ -55,6 +55,7 @@ pub enum Hold {
 #[serde(default)]
 pub struct Turn {
     pub session: String,
+    pub began: DateTime<Utc>,
     /// The work's fingerprint as the turn began.
     pub began_with: String,
     /// The same at its latest tick, which may have come mid-turn.

@@ -301,6 +301,31 @@ fn messages_arrive_verbatim_and_once_and_wait_out_a_pause() {
 }
 
 #[test]
+fn long_messages_that_do_not_fit_one_tick_ask_for_the_next() {
+    let model = Model::playing([]);
+    let project = working(&model);
+    for word in ["first ", "later "] {
+        project.scaffold(&["tell", &word.repeat(900)]).ok();
+    }
+    let _running = project.spawn(&["run"]);
+    assert_lacks(&model.wait_for("later later"), "first first");
+}
+
+#[test]
+fn a_message_is_not_repeated_at_each_tick_that_its_budget_ends() {
+    let step = || crate::support::model::tool_use("Bash", json!({"command": "echo more >> work.txt"}));
+    let model = Model::scripted(move |_| Answer::Blocks(vec![step()], 100_000));
+    let project = working(&model);
+    project.configure("agent.model", "'claude-sonnet-4-5'");
+    project.configure("budget.usd_per_tick", "0.5");
+    project.scaffold(&["tell", "Use SQLite"]).ok();
+    for _ in 0..2 {
+        assert_has(&once(&project).fails(1), "the tick's budget");
+    }
+    assert_eq!(model.requests().iter().filter(|request| news(request).contains("Use SQLite")).count(), 1);
+}
+
+#[test]
 fn a_slot_inside_a_long_turn_comes_at_the_next_step_once() {
     let model = Model::playing([long_step(), bash("true")]);
     let project = working(&model);
