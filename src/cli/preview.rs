@@ -61,15 +61,11 @@ fn preview(project: &Project) -> Result<Preview> {
     let clock = SystemClock;
     let facts = Facts::new(project, &Config::load(project)?, clock.now());
     let state = LoopState::load(project);
-    let reason = tick::reason_to_skip(&state, &facts.config, &Situation::of(&facts), &clock);
+    let next_tick = Owner::alive(project).and(state.next_tick());
+    let at = next_tick.unwrap_or(facts.now).max(facts.now);
+    let reason = tick::reason_to_skip(&state, &facts.config, &Situation::of(&facts), &clock, at);
     let session = state.session.as_ref().map_or("preview", |session| &session.id);
     let mut lines: Vec<String> = Inbox::load(project).waiting.iter().map(messages::wording).collect();
     lines.push(cues::preview(&facts, &Occasion::new(Moment::Tick, session))?.text);
-    Ok(Preview {
-        would_run: reason.is_none(),
-        reason,
-        next_tick: Owner::alive(project).and(state.next_slot),
-        prompt: TICK,
-        context: lines.join("\n"),
-    })
+    Ok(Preview { would_run: reason.is_none(), reason, next_tick, prompt: TICK, context: lines.join("\n") })
 }

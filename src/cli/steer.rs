@@ -10,6 +10,7 @@ use crate::project::owner::Owner;
 use crate::project::{CONFIG, Project, registry};
 use crate::supervise::steer;
 use crate::text::plain;
+use crate::tick::clock::SystemClock;
 use crate::tick::state::LoopState;
 
 #[derive(clap::Args)]
@@ -40,7 +41,7 @@ pub fn resume(args: Args) -> Result<ExitCode> {
 
 pub fn stop(args: Args) -> Result<ExitCode> {
     for_each(&args, |project| {
-        Ok(match steer::stop(project, Utc::now())? {
+        Ok(match steer::stop(project, &SystemClock)? {
             Some(owner) => format!("stopped {}.", owner.describe()),
             None => "no loop is running.".into(),
         })

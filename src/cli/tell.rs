@@ -31,7 +31,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let (config, with_message) =
         (tick::settings(&project, &SystemClock), Situation { news: true, ..Situation::default() });
-    match tick::reason_to_skip(&LoopState::load(&project), &config, &with_message, &SystemClock) {
+    match tick::reason_to_skip(&LoopState::load(&project), &config, &with_message, &SystemClock, Utc::now()) {
         _ if Owner::alive(&project).is_none() => {
             say!("Saved. No loop is running, so the agent gets it at the next `scaffold start` or `scaffold run`.");
         }

@@ -15,7 +15,7 @@ pub fn render(project: &Project, input: &[u8], clock: &dyn Clock) -> String {
     let compactions = facts::session::compactions(project, &session);
     let facts = Facts::new(project, &Config::load_or_last_good(project).0, clock.now());
     let state = LoopState::load(project);
-    let next = match state.next_slot.filter(|_| Owner::alive(project).is_some()) {
+    let next = match state.next_tick().filter(|_| Owner::alive(project).is_some()) {
         _ if state.paused => "paused".into(),
         Some(slot) => format!("next tick {}", time_of_day(slot, clock.now())),
         None => "no loop".into(),

@@ -9,10 +9,27 @@ pub mod status;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+use crate::project::Project;
+use crate::project::config::Config;
+use crate::project::owner::Owner;
+use crate::project::troubles::{self, Kind, Troubles};
+use crate::tick::clock::Clock;
+use crate::tick::{self, state::LoopState};
 pub use activity::Progress;
 
 /// Each thread may hold a transcript's longest line, so their number bounds the memory.
 const THREADS: usize = 4;
+
+/// The recorded troubles, less those that have passed with no tick there to clear them.
+fn standing_troubles(project: &Project, config: &Config, clock: &dyn Clock) -> Troubles {
+    let mut troubles = troubles::current(project);
+    troubles.retain(|kind, _| match kind {
+        Kind::Budget => tick::day_is_spent(&LoopState::load(project), config, clock.today()).is_some(),
+        Kind::Dialog => Owner::alive(project).is_some(),
+        _ => true,
+    });
+    troubles
+}
 
 /// Maps `items` on several threads, and keeps their order.
 fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {

@@ -16,7 +16,7 @@ use crate::project::config::Span;
 use crate::project::inbox::Inbox;
 use crate::project::journal::{self, Event};
 use crate::project::troubles;
-use crate::tick::state::{Hold, LoopState, Session};
+use crate::tick::state::{LoopState, Session};
 use crate::tick::{self, Arrival, Decision, Failed};
 use crate::{problem, sessions};
 
@@ -109,8 +109,7 @@ impl Supervisor<'_> {
                     self.clock,
                 ));
             } else {
-                let reset = state.hold.and_then(|hold| if let Hold::UsageLimit(at) = hold { Some(at) } else { None });
-                let next = [state.next_slot, reset, plan.until].into_iter().flatten().filter(|at| *at > now).min();
+                let next = [state.next_tick(), plan.until].into_iter().flatten().filter(|at| *at > now).min();
                 self.clock.nap(next.unwrap_or(DateTime::<Utc>::MAX_UTC));
             }
             report_troubles(&self.project, report);

@@ -29,6 +29,8 @@ use crate::tick::clock::Clock;
 use crate::tick::state::{Hold, LoopState};
 use crate::{generate, projection, sessions, tick};
 
+const FOUND_DEAD: &str = "its process was found dead";
+
 /// Checks all that a loop needs, before anything starts.
 pub fn preflight(project: &Project) -> Result<(Config, Client)> {
     let config = Config::load(project)?;
@@ -73,14 +75,16 @@ impl<'a> Supervisor<'a> {
     pub fn begin(project: &Project, mode: Mode, clock: &'a dyn Clock) -> Result<Self> {
         let ownership = Ownership::take(project, mode, clock.now())?;
         let config = tick::settings(project, clock);
+        let facts = Facts::new(project, &config, clock.now());
         if ownership.inherited_from.is_some() {
-            end_last_launch(project);
-            journal::record(project, clock.now(), Event::LoopEnded { reason: "its process died".into() })?;
+            if let Some(launch) = LoopState::load(project).launch {
+                process::end_marked(LAUNCH_MARK, &launch);
+            }
+            wind_up(&facts, clock, FOUND_DEAD)?;
         }
         // Only `start` needs the file, and says so if it is damaged.
         let _ = tasks::disarm(project.root());
         tick::spend::settle(project, clock, None)?;
-        let facts = Facts::new(project, &config, clock.now());
         tick::abandon(&facts)?;
         LoopState::update(project, |state| {
             state.next_slot = Some(clock.slot_after(&config.r#loop.schedule, clock.now()));
@@ -169,17 +173,17 @@ impl<'a> Supervisor<'a> {
             process::end_marked(LOOP_MARK, &self.ownership.owner.token);
         }
         Project::find(self.project.root())?;
-        tick::spend::settle(&self.project, self.clock, None)?;
-        tick::abandon(&self.facts())?;
-        LoopState::update(&self.project, |state| (state.next_slot, state.wanted, state.launch) = (None, None, None))?;
-        journal::record(&self.project, self.clock.now(), Event::LoopEnded { reason: reason.into() })?;
-        troubles::clear(&self.project, Kind::Dialog)?;
+        wind_up(&self.facts(), self.clock, reason)?;
         background::publish(&self.project, self.clock)
     }
 }
 
-fn end_last_launch(project: &Project) {
-    if let Some(launch) = LoopState::load(project).launch {
-        process::end_marked(LAUNCH_MARK, &launch);
-    }
+/// Closes the records of a loop that has ended or died.
+fn wind_up(facts: &Facts, clock: &dyn Clock, reason: &str) -> Result<()> {
+    let project = &facts.project;
+    tick::spend::settle(project, clock, None)?;
+    tick::abandon(facts)?;
+    LoopState::update(project, |state| (state.next_slot, state.wanted, state.launch) = (None, None, None))?;
+    journal::record(project, clock.now(), Event::LoopEnded { reason: reason.into() })?;
+    troubles::clear(project, Kind::Dialog)
 }

@@ -6,12 +6,14 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 
 use crate::claude::tasks;
+use crate::facts::Facts;
 use crate::problem::{problem, usage};
 use crate::process::{self, LOOP_MARK};
 use crate::project::Project;
 use crate::project::inbox::{Inbox, MESSAGE_LIMIT, Message};
 use crate::project::owner::{Owner, Ownership};
 use crate::tick::state::{Hold, LoopState};
+use crate::tick::{self, clock::Clock};
 
 const TIME_TO_STOP: Duration = Duration::from_secs(120);
 
@@ -48,9 +50,9 @@ pub fn resume(project: &Project, now: DateTime<Utc>) -> Result<()> {
 }
 
 /// Ends the loop and waits until its log is saved. Gives the owner, if one was alive.
-pub fn stop(project: &Project, now: DateTime<Utc>) -> Result<Option<Owner>> {
+pub fn stop(project: &Project, clock: &dyn Clock) -> Result<Option<Owner>> {
     let Some(owner) = Owner::alive(project) else {
-        clear_up(project, now)?;
+        clear_up(project, clock)?;
         return Ok(None);
     };
     // Asked through the state and not by a signal, since its pid may be another container's.
@@ -67,11 +69,13 @@ pub fn stop(project: &Project, now: DateTime<Utc>) -> Result<Option<Owner>> {
 }
 
 /// Ends what a loop that died left running, removes its task, and saves its log.
-pub fn clear_up(project: &Project, now: DateTime<Utc>) -> Result<()> {
+pub fn clear_up(project: &Project, clock: &dyn Clock) -> Result<()> {
     if let Some(dead) = Owner::dead(project) {
-        let _clearing_up = Ownership::take(project, dead.mode, now)?;
+        let _clearing_up = Ownership::take(project, dead.mode, clock.now())?;
         process::end_marked(LOOP_MARK, &dead.token);
         tasks::disarm(project.root())?;
+        let facts = Facts::new(project, &tick::settings(project, clock), clock.now());
+        super::wind_up(&facts, clock, super::FOUND_DEAD)?;
         crate::sessions::publish_in_background(project)?;
     } else if Owner::alive(project).is_none() {
         tasks::disarm(project.root())?;

@@ -27,8 +27,8 @@ impl Clock for Simulated {
         self.now.get()
     }
 
-    fn today(&self) -> NaiveDate {
-        self.now().with_timezone(&Casablanca).date_naive()
+    fn date_of(&self, at: DateTime<Utc>) -> NaiveDate {
+        at.with_timezone(&Casablanca).date_naive()
     }
 
     fn slot_after(&self, schedule: &Schedule, after: DateTime<Utc>) -> DateTime<Utc> {

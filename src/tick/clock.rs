@@ -8,10 +8,14 @@ use crate::schedule::Schedule;
 
 pub trait Clock {
     fn now(&self) -> DateTime<Utc>;
-    fn today(&self) -> NaiveDate;
+    fn date_of(&self, at: DateTime<Utc>) -> NaiveDate;
     fn slot_after(&self, schedule: &Schedule, after: DateTime<Utc>) -> DateTime<Utc>;
     /// Waits a while, and no longer than `until` unless the machine sleeps.
     fn nap(&self, until: DateTime<Utc>);
+
+    fn today(&self) -> NaiveDate {
+        self.date_of(self.now())
+    }
 }
 
 pub struct SystemClock;
@@ -21,8 +25,8 @@ impl Clock for SystemClock {
         Utc::now()
     }
 
-    fn today(&self) -> NaiveDate {
-        Local::now().date_naive()
+    fn date_of(&self, at: DateTime<Utc>) -> NaiveDate {
+        at.with_timezone(&Local).date_naive()
     }
 
     fn slot_after(&self, schedule: &Schedule, after: DateTime<Utc>) -> DateTime<Utc> {

@@ -1,6 +1,6 @@
 //! Run or skip, as a plain function of the facts.
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 
 use super::clock::{Clock, time_of_day};
 use super::state::{Hold, LoopState};
@@ -42,25 +42,31 @@ impl Situation {
     }
 }
 
-/// Why a tick is to be skipped, if it is.
-pub fn reason_to_skip(state: &LoopState, config: &Config, situation: &Situation, clock: &dyn Clock) -> Option<String> {
+/// Why a tick at `at` is to be skipped, if it is.
+pub fn reason_to_skip(
+    state: &LoopState,
+    config: &Config,
+    situation: &Situation,
+    clock: &dyn Clock,
+    at: DateTime<Utc>,
+) -> Option<String> {
     let now = clock.now();
     if state.paused {
         return Some("paused; `scaffold resume` goes on".into());
     }
-    if let Some(reason) = day_is_spent(state, config, clock) {
+    if let Some(reason) = day_is_spent(state, config, clock.date_of(at)) {
         return Some(reason);
     }
     let is_fresh = situation.news || situation.changed;
     match state.hold {
         Some(Hold::SignIn) => Some("the sign-in failed; sign in again, then run `scaffold resume`".into()),
-        Some(Hold::UsageLimit(until)) if now < until => {
+        Some(Hold::UsageLimit(until)) if at < until => {
             Some(format!("the usage limit resets at {}", time_of_day(until, now)))
         }
-        Some(Hold::Failures(until)) if now < until => {
+        Some(Hold::Failures(until)) if at < until => {
             Some(format!("backing off until {}, after {}", time_of_day(until, now), count(state.failures, "failure")))
         }
-        Some(Hold::NoProgress(until)) if now < until && !is_fresh && situation.open > 0 => {
+        Some(Hold::NoProgress(until)) if at < until && !is_fresh && situation.open > 0 => {
             let ticks = count(state.fruitless, "tick");
             Some(format!("backing off until {}, after {ticks} without progress", time_of_day(until, now)))
         }
@@ -69,9 +75,9 @@ pub fn reason_to_skip(state: &LoopState, config: &Config, situation: &Situation,
     }
 }
 
-pub fn day_is_spent(state: &LoopState, config: &Config, clock: &dyn Clock) -> Option<String> {
+pub fn day_is_spent(state: &LoopState, config: &Config, date: NaiveDate) -> Option<String> {
     let limit = config.budget.usd_per_day;
-    (state.spent_on(clock.today()) >= limit)
+    (state.spent_on(date) >= limit)
         .then(|| format!("today's budget of {limit} USD is spent; wait for midnight, or raise budget.usd_per_day"))
 }
 

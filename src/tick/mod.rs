@@ -9,7 +9,7 @@ pub mod state;
 
 use anyhow::Result;
 
-pub use decide::{Situation, reason_to_skip};
+pub use decide::{Situation, day_is_spent, reason_to_skip};
 pub use finish::{Failed, abandon, finish};
 
 use crate::claude::cost;
@@ -59,7 +59,7 @@ pub fn admit(facts: &Facts, clock: &dyn Clock, session: &str, arrival: Arrival) 
                 Arrival::SecondClock | Arrival::MidTurn => true,
                 Arrival::ByHand => false,
             };
-        let day_is_spent = decide::day_is_spent(state, config, clock);
+        let day_is_spent = day_is_spent(state, config, clock.today());
         // The client's late tick is no new one, but it still resumes open work.
         if is_decided && !(arrival == Arrival::Scheduled && situation.has_work()) {
             state.cron_is_late &= arrival != Arrival::Scheduled;
@@ -68,7 +68,7 @@ pub fn admit(facts: &Facts, clock: &dyn Clock, session: &str, arrival: Arrival) 
         state.cron_is_late = matches!(arrival, Arrival::SecondClock | Arrival::MidTurn);
         // A turn that is under way is not idle.
         situation.changed |= arrival == Arrival::MidTurn;
-        let skip = reason_to_skip(state, config, &situation, clock);
+        let skip = reason_to_skip(state, config, &situation, clock, clock.now());
         if skip.is_none() {
             begin(state, facts, session, &situation, arrival);
         }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::clock::Clock;
 use super::decide::day_is_spent;
-use super::state::LoopState;
+use super::state::{LoopState, Session};
 use crate::claude::cost::Spend;
 use crate::project::Project;
 use crate::project::config::Config;
@@ -16,13 +16,13 @@ pub fn meter(project: &Project, config: &Config, clock: &dyn Clock) -> Result<Op
         charge_estimate(state, clock);
         let turn_usd = state.turn.as_ref().map_or(0.0, |turn| turn.usd);
         let tick_limit = config.budget.usd_per_tick.filter(|limit| turn_usd >= *limit);
-        day_is_spent(state, config, clock).or(tick_limit.map(tick_is_spent))
+        day_is_spent(state, config, clock.today()).or(tick_limit.map(tick_is_spent))
     })
 }
 
 /// Names the budget behind an [`allowance`] that the client has used up.
 pub fn which_is_spent(state: &LoopState, config: &Config, clock: &dyn Clock) -> String {
-    let spent = day_is_spent(state, config, clock).or(config.budget.usd_per_tick.map(tick_is_spent));
+    let spent = day_is_spent(state, config, clock.today()).or(config.budget.usd_per_tick.map(tick_is_spent));
     spent.unwrap_or("what was left of the day's budget is spent (budget.usd_per_day)".into())
 }
 
@@ -31,11 +31,9 @@ fn tick_is_spent(limit: f64) -> String {
 }
 
 fn charge_estimate(state: &mut LoopState, clock: &dyn Clock) {
-    let Some(session) = &mut state.session else { return };
-    let Some(transcript) = &session.transcript else { return };
-    let spend = session.meter.read(transcript);
-    session.unrecorded += spend;
-    state.charge(spend.usd, clock.today());
+    if let Some(spend) = state.session.as_mut().map(Session::read_meter) {
+        state.charge(spend.usd, clock.today());
+    }
 }
 
 /// Charges and records all that the session has spent since this was last called.

@@ -79,6 +79,15 @@ pub struct Session {
     pub worn_out: Option<String>,
 }
 
+impl Session {
+    /// Adds what the transcript has gained to `unrecorded`, and gives it.
+    pub fn read_meter(&mut self) -> Spend {
+        let spend = self.transcript.as_ref().map(|transcript| self.meter.read(transcript)).unwrap_or_default();
+        self.unrecorded += spend;
+        spend
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Day {
     date: NaiveDate,
@@ -104,6 +113,14 @@ impl LoopState {
 
     pub fn is_due(&self, now: DateTime<Utc>) -> bool {
         self.next_slot.is_some_and(|slot| slot <= now)
+    }
+
+    /// The next slot, or a usage limit's reset if that comes first. It counts only while an owner lives.
+    pub fn next_tick(&self) -> Option<DateTime<Utc>> {
+        match self.hold {
+            Some(Hold::UsageLimit(reset)) => self.next_slot.map(|slot| slot.min(reset)),
+            _ => self.next_slot,
+        }
     }
 
     pub fn take_due(&mut self, schedule: &Schedule, clock: &dyn Clock) -> Option<Due> {

@@ -4,6 +4,7 @@ use chrono::{TimeDelta, Utc};
 use serde_json::{Value, json};
 
 use crate::audit::scripted::Script;
+use crate::support::looping::{long_step, working};
 use crate::support::model::{self, Model};
 use crate::support::terminal::Terminal;
 use crate::support::{BINARY, Sandbox, assert_has, assert_lacks, signal, wait_until};
@@ -166,6 +167,49 @@ fn it_follows_a_real_loop_as_it_runs_pauses_and_dies() {
     running.exit_code();
     assert_has(&screen(&project), "Trouble the loop died: `scaffold run`");
     assert_eq!(status(&project)["loop"]["next_tick"], Value::Null);
+    project.scaffold(&["stop"]).ok();
+    assert_has(&screen(&project), "(its process was found dead)");
+}
+
+#[test]
+fn it_counts_the_cost_of_a_turn_that_is_still_under_way() {
+    let model = Model::playing([long_step()]);
+    let project = working(&model);
+    let _running = project.spawn(&["run"]);
+    project.wait_for_long_step();
+    wait_until("the reply is counted", || status(&project)["cost"]["tokens"] == 1010);
+    assert_eq!(status(&project)["cost"]["estimated"], true);
+}
+
+#[test]
+fn a_hold_that_ends_by_the_next_tick_is_not_said_to_skip_it() {
+    let model = Model::playing([]);
+    let project = working(&model);
+    let _running = project.spawn(&["run"]);
+    project.wait_for_entries("tick_done", 1);
+    let mut state: Value = serde_json::from_str(&project.read(".scaffold/local/loop.json")).unwrap();
+    let reset = json!(Utc::now() + TimeDelta::hours(1));
+    for (hold, next_tick) in [("failures", state["next_slot"].clone()), ("usage_limit", reset)] {
+        state["hold"] = json!({hold: next_tick});
+        project.write("state", state.to_string());
+        std::fs::rename(project.path("state"), project.path(".scaffold/local/loop.json")).unwrap();
+        let outlook = &status(&project)["loop"];
+        assert_eq!((&outlook["next_tick"], &outlook["skipping"]), (&next_tick, &Value::Null));
+        assert_has(&project.scaffold(&["preview"]).ok(), "would run");
+    }
+}
+
+#[test]
+fn yesterdays_budget_and_the_dialog_of_a_loop_that_is_gone_need_nobody() {
+    let project = Sandbox::project();
+    let trouble = |what: &str| json!({"what": what, "since": Utc::now(), "shown": true, "notified": true});
+    let troubles = json!({"budget": trouble("the budget is spent"), "dialog": trouble("a dialog waits")});
+    project.write(".scaffold/local/troubles.json", troubles.to_string());
+    for (days, needs) in [(0, json!([{"kind": "trouble", "text": "the budget is spent"}])), (1, json!([]))] {
+        let day = json!({"date": (Utc::now() - TimeDelta::days(days)).date_naive(), "usd": 50});
+        project.write(".scaffold/local/loop.json", json!({"day": day}).to_string());
+        assert_eq!(status(&project)["needs_you"], needs);
+    }
 }
 
 #[test]

@@ -141,7 +141,7 @@ fn apply(fix: Fix, project: &Project, clock: &dyn Clock) -> Result<()> {
         Fix::Rewire => generate::repair_wiring(project),
         Fix::Prepare => generate::prepare(project),
         Fix::ForgetHookFault => troubles::clear(project, Kind::Hook),
-        Fix::ClearDeadLoop => supervise::steer::clear_up(project, clock.now()),
+        Fix::ClearDeadLoop => supervise::steer::clear_up(project, clock),
         Fix::Publish => background::publish(project, clock),
     }
 }

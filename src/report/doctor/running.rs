@@ -23,7 +23,7 @@ pub fn the_loop(patient: &Patient) -> Result<Vec<Finding>> {
     } else if owner.is_none() && tasks::is_left(project.root()) {
         findings.push(Finding::fixable("a loop that has ended left its task in the client's cron", Fix::ClearDeadLoop));
     }
-    for (kind, trouble) in troubles::current(project) {
+    for (kind, trouble) in crate::report::standing_troubles(project, patient.config, patient.clock) {
         let (level, hint) = match kind {
             Kind::SignIn => (Level::Problem, "sign in with `claude` or renew the key, then run `scaffold resume`"),
             Kind::Loop => {

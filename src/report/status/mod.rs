@@ -57,7 +57,7 @@ pub struct Loop {
     pub mode: Option<Mode>,
     pub pid: Option<u32>,
     pub next_tick: Option<DateTime<Utc>>,
-    /// Why a tick would be skipped now: a pause, a hold, a spent budget or idleness.
+    /// Why the next tick would be skipped: a pause, a hold, a spent budget or idleness.
     pub skipping: Option<String>,
     #[serde(skip)]
     pub owner: Option<Owner>,
@@ -92,9 +92,11 @@ impl Status {
             });
             (Situation::of(&facts), super::joined(finished), super::joined(counted))
         });
-        let skipping = tick::reason_to_skip(&state, &config, &situation, clock);
-        let r#loop = Loop::of(project, &state, skipping, &journal.entries);
+        let mut r#loop = Loop::of(project, &state, &journal.entries);
+        let at = r#loop.next_tick.unwrap_or(facts.now).max(facts.now);
+        r#loop.skipping = tick::reason_to_skip(&state, &config, &situation, clock, at);
         let faults = needs::Faults {
+            recorded: &super::standing_troubles(project, &config, clock),
             config: broken_config.as_ref(),
             history: finished.as_ref().err(),
             failures: &tally.failures,
@@ -123,7 +125,7 @@ pub fn all(since: DateTime<Utc>, clock: &(dyn Clock + Sync)) -> (Vec<Status>, Ve
 }
 
 impl Loop {
-    fn of(project: &Project, state: &LoopState, skipping: Option<String>, journal: &[Entry]) -> Self {
+    fn of(project: &Project, state: &LoopState, journal: &[Entry]) -> Self {
         let (life, owner) = match (Owner::alive(project), Owner::dead(project)) {
             (Some(owner), _) => (State::Running, Some(owner)),
             (None, Some(owner)) => (State::Died, Some(owner)),
@@ -138,8 +140,8 @@ impl Loop {
             paused: state.paused,
             mode: owner.as_ref().map(|owner| owner.mode),
             pid: owner.as_ref().map(|owner| owner.pid),
-            next_tick: state.next_slot.filter(|_| life == State::Running),
-            skipping,
+            next_tick: state.next_tick().filter(|_| life == State::Running),
+            skipping: None,
             owner,
             is_mid_tick: life == State::Running && state.turn.is_some(),
             ended: ended.filter(|_| life == State::Stopped),

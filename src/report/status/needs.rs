@@ -10,7 +10,7 @@ use super::{Loop, State, WIDTH};
 use crate::facts::briefs::Aside;
 use crate::facts::{Facts, intent, queue};
 use crate::project::journal::{Entry, Event};
-use crate::project::troubles::{self, Kind};
+use crate::project::troubles::{Kind, Troubles};
 use crate::tick::clock::time_of_day;
 use crate::{problem, text};
 
@@ -35,6 +35,7 @@ pub struct Need {
 
 /// What went wrong, as the other parts of the status found it.
 pub struct Faults<'a> {
+    pub recorded: &'a Troubles,
     pub config: Option<&'a anyhow::Error>,
     pub history: Option<&'a anyhow::Error>,
     pub failures: &'a [(DateTime<Utc>, String)],
@@ -69,7 +70,7 @@ fn current_troubles(facts: &Facts, r#loop: &Loop, faults: &Faults) -> Vec<String
     let dead = r#loop.owner.as_ref().filter(|_| r#loop.state == State::Died).map(|owner| {
         format!("the loop died: {} is gone. `scaffold start` or `scaffold run` goes on.", owner.describe())
     });
-    let mut recorded = troubles::current(&facts.project);
+    let mut recorded = faults.recorded.clone();
     // The file was just read, which tells more than a record of it.
     recorded.remove(&Kind::Config);
     let history = faults.history.map(problem::describe).or(facts.uncommitted().err());

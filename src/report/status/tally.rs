@@ -68,8 +68,10 @@ impl Tally {
         let mut tally = Self::of_journal(journal);
         let session = state.session.as_ref().map(|session| session::compactions(project, &session.id));
         (tally.compactions.session, tally.compactions.band) = (session, session.map(session::band));
-        if let Some(session) = state.session.as_ref().filter(|session| session.unrecorded.tokens > 0) {
-            tally.cost.add(session.unrecorded, true);
+        // A turn is entered in the journal at its end, which may be hours away.
+        if let Some(mut session) = state.session.clone().filter(|_| state.launch.is_some()) {
+            session.read_meter();
+            tally.cost.add(session.unrecorded, session.unrecorded.tokens > 0);
         }
 
         let is_loops_machine = tally.ticks.ran + tally.ticks.skipped.unwrap_or(0) > 0;
