@@ -54,8 +54,7 @@ impl Hook<'_> {
 
     pub(super) fn spool(&self) -> Result<()> {
         self.watch_transcript()?;
-        // The last good settings may lack a pattern to redact, so the transcript waits for the mend.
-        let Ok(config) = Config::load(self.project()) else { return Ok(()) };
+        let (config, None) = Config::load_for_log(self.project()) else { return Ok(()) };
         sessions::collect(self.project(), &config, Some(SPOOLED_AT_ONCE))
     }
 

@@ -122,6 +122,18 @@ impl Config {
         }
     }
 
+    /// For the session log, which cannot be taken back. The last good settings serve it unless the
+    /// broken file may say otherwise about what is redacted, committed or pushed; only then is there an error.
+    pub fn load_for_log(project: &Project) -> (Self, Option<anyhow::Error>) {
+        let (config, broken) = Self::load_or_last_good(project);
+        let agrees = || {
+            let source = text::read(&project.path(CONFIG), SIZE_LIMIT).ok()?;
+            Self::parse(&tables_for_log(&source)).ok().filter(|new| new.log == config.log && new.git == config.git)
+        };
+        let broken = broken.filter(|_| agrees().is_none());
+        (config, broken)
+    }
+
     pub fn remember_as_good(&self, project: &Project) -> Result<()> {
         let (path, json) = (project.local(LAST_GOOD), serde_json::to_vec(self)?);
         if std::fs::read(&path).is_ok_and(|known| known == json) { Ok(()) } else { state::save(&path, self) }
@@ -176,6 +188,17 @@ impl Config {
     }
 }
 
+/// The `[log]` and `[git]` tables, any other that holds one of their settings, and the `format`.
+fn tables_for_log(source: &str) -> String {
+    let lines: Vec<&str> = source.lines().map(str::trim).collect();
+    let bears = |line: &&str| {
+        let name = line.trim_start_matches(['[', ' ', '"', '\'']).to_lowercase();
+        ["log", "git", "redact", "commit", "push", "format"].iter().any(|start| name.starts_with(start))
+    };
+    let tables = lines.chunk_by(|_, next| !next.starts_with('['));
+    tables.filter(|table| table.iter().any(bears)).collect::<Vec<_>>().concat().join("\n")
+}
+
 fn lower_case_keys(table: Map<String, Value>) -> Map<String, Value> {
     table.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect()
 }
@@ -228,6 +251,28 @@ mod tests {
     #[test]
     fn a_no_break_space_is_a_space() {
         assert!(Config::parse("[git]\npush\u{a0}= true").unwrap().git.push);
+    }
+
+    #[test]
+    fn the_log_keeps_the_last_good_settings_unless_the_broken_file_may_change_its_own() {
+        let folder = tempfile::tempdir().unwrap();
+        let project = Project::at(folder.path());
+        let good = "format = 1\n[log]\nredact = [\n  'A',\n]\n[git]\npush = true\n";
+        Config::parse(good).unwrap().remember_as_good(&project).unwrap();
+        for (from, to, goes_on) in [
+            ("[log]", "[loop]\nshedule = 1\n[log]", true),
+            ("[git]", "[budget\n[git]", true),
+            ("'A',", "'A',\n  'B,", false),
+            ("'A',\n]", "'A', 'B']\n[budget", false),
+            ("[git]", "comit = false\n[git]", false),
+            ("[git]", "[lgo]\ncommit = false\n[git]", false),
+            ("true", "false\n[budget", false),
+            ("format = 1", "format = 2", false),
+        ] {
+            std::fs::write(project.path(CONFIG), good.replace(from, to)).unwrap();
+            assert!(Config::load(&project).is_err());
+            assert_eq!(Config::load_for_log(&project).1.is_none(), goes_on, "{to}");
+        }
     }
 
     #[test]

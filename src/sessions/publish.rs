@@ -71,7 +71,7 @@ pub fn publish(project: &Project, now: DateTime<Utc>, also: impl FnOnce() -> Res
     let _queued = join_queue(project)?;
     let lock = state::lock(&project.local(TURN_LOCK))?;
     watch::wait_for_reply(project);
-    let (config, broken) = Config::load_or_last_good(project);
+    let (config, broken) = Config::load_for_log(project);
     let config = &config;
     let report = |kind: Kind, outcome: Result<()>| match outcome {
         Ok(()) => troubles::clear(project, kind),

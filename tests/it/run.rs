@@ -370,6 +370,17 @@ fn until_ends_the_night_and_the_machine_is_kept_awake_meanwhile() {
 }
 
 #[test]
+fn the_log_is_still_committed_after_the_config_breaks() {
+    let breaking = bash("printf '[budget\\n' >> .scaffold/config.toml");
+    let model = Model::playing([breaking, say("Said after the break")]);
+    let project = working(&model);
+    let run = once(&project);
+    assert_has(&run.stderr, "The last good settings stay in force");
+    assert_has(&run.ok(), "done");
+    assert_has(&project.committed_log(), "Said after the break");
+}
+
+#[test]
 fn a_client_that_runs_none_of_our_hooks_is_ended() {
     let model = Model::playing([long_step()]);
     let project = working(&model);
