@@ -86,8 +86,8 @@ fn needs(facts: &Facts) -> Vec<String> {
     let questions = facts::intent::notes(&facts.project).open_questions;
     let questions = questions.iter().map(|question| format!("Question: {}", text::one_line(question, 300)));
     let briefs = facts.briefs();
-    let briefs =
-        briefs.held_back.iter().chain(&briefs.ignored).map(|brief| format!("Brief {}: {}", brief.name, brief.why));
+    let briefs = briefs.held_back.iter().chain(&briefs.ignored).filter(|brief| !brief.is_temporary());
+    let briefs = briefs.map(|brief| format!("Brief {}: {}", brief.name, brief.why));
     blocked.chain(questions).chain(briefs).collect()
 }
 

@@ -52,3 +52,14 @@ fn a_command_that_fails_or_hangs_is_reported_and_stops_nothing() {
         assert_has(&project.troubles(), words);
     }
 }
+
+#[test]
+fn a_secret_in_the_briefs_is_worth_a_word_and_an_editors_files_are_not() {
+    let project = Sandbox::project();
+    listen(&project);
+    for name in ["credentials.json", "~$plan.docx", ".plan.md.swp"] {
+        project.brief(name, "{}");
+    }
+    project.settle();
+    assert_eq!(project.read(".git/messages"), "atlas: Brief credentials.json: its name suggests a secret\n");
+}

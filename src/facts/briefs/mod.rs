@@ -65,6 +65,13 @@ pub struct Aside {
     pub why: String,
 }
 
+impl Aside {
+    /// It goes by itself, when an editor closes.
+    pub fn is_temporary(&self) -> bool {
+        self.why.ends_with(scan::TEMPORARY)
+    }
+}
+
 pub(super) fn compute(facts: &Facts) -> Briefs {
     let files = facts.lake();
     if files.is_empty() {

@@ -19,6 +19,7 @@ use crate::{sessions, text};
 const FILE_LIMIT: u64 = 25 << 20;
 /// A folder whose files come to more than this is not committed.
 const FOLDER_SIZE_LIMIT: u64 = 250 << 20;
+pub const TEMPORARY: &str = "it is an editor's temporary file";
 const SAMPLE: u64 = 1 << 16;
 /// Guessing an encoding is slow, so longer text is taken as it is.
 const DECODE_LIMIT: usize = 4 << 20;
@@ -149,7 +150,7 @@ fn inspect(project: &Project, config: &Config, file: &Listed) -> Content {
             whole(head.unwrap_or_default(), "it is a git repository")
         }
         Kind::HugeFolder => whole(String::new(), &format!("it holds more than {FOLDER_LIMIT} files")),
-        Kind::Temporary => held("it is an editor's temporary file"),
+        Kind::Temporary => held(TEMPORARY),
         Kind::Partial | Kind::Litter => held("it is litter"),
     }
 }
