@@ -61,11 +61,12 @@ pub fn launch(project: &Project, client_args: &[String]) -> Result<ExitCode> {
     }
 }
 
-/// A client that was killed leaves the terminal in its own modes.
+/// A client that had no time to clear up leaves the terminal in its own modes.
 fn terminal_restorer() -> impl Fn() {
     let modes = termios::tcgetattr(std::io::stdin()).ok().filter(|_| std::io::stdout().is_terminal());
     move || {
-        if let Some(modes) = &modes {
+        // After one that had, a second reset would move the cursor back over its last words.
+        if let Some(modes) = modes.as_ref().filter(|modes| termios::tcgetattr(std::io::stdin()).as_ref() != Ok(modes)) {
             let _ = termios::tcsetattr(std::io::stdin(), SetArg::TCSANOW, modes);
             let _ = writeln!(std::io::stdout(), "{RESET_SCREEN}");
         }

@@ -103,6 +103,7 @@ fn it_is_steered_from_outside_and_a_compaction_re_arms_nothing() {
 
     project.scaffold(&["stop"]).ok();
     assert_eq!(terminal.exit_code(), 0);
+    wait_until("our last line is the screen's", || terminal.screen().trim_end().ends_with("shows what happened."));
     let _ = project.hook("SessionStart", json!({"source": "compact"})).ok();
     assert_eq!(serde_json::from_str::<Value>(&project.read(TASKS)).unwrap(), json!({"tasks": [theirs]}));
     assert_has(&project.committed_log(), "Use SQLite");
