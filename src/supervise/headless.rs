@@ -61,9 +61,12 @@ pub(super) fn silent_for(limit: Span) -> String {
 impl Supervisor<'_> {
     /// Runs until the plan or the person ends it, and gives the last tick.
     pub fn run(mut self, client: &Client, plan: Plan, report: &dyn Fn(Report)) -> Result<Option<Tick>> {
-        if !plan.once {
-            LoopState::update(&self.project, steer::lift_back_off)?;
-        }
+        LoopState::update(&self.project, |state| {
+            state.until = if plan.once { Some(self.clock.now()) } else { plan.until };
+            if !plan.once {
+                steer::lift_back_off(state);
+            }
+        })?;
         let (last, reason) =
             self.keep_ticking(plan, report, &mut |this, session| this.attempt(client, session, plan, report));
         let project = self.project.clone();

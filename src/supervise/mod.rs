@@ -88,7 +88,7 @@ impl<'a> Supervisor<'a> {
         tick::abandon(&facts)?;
         LoopState::update(project, |state| {
             state.next_slot = Some(clock.slot_after(&config.r#loop.schedule, clock.now()));
-            (state.wanted, state.cron_is_late) = (Some(clock.now()), false);
+            (state.wanted, state.until, state.cron_is_late) = (Some(clock.now()), None, false);
             // A new launch may well have new credentials.
             state.hold.take_if(|hold| *hold == Hold::SignIn);
         })?;

@@ -21,6 +21,8 @@ pub struct LoopState {
     pub stopping: Option<String>,
     /// The first slot that is not yet decided. It counts only while an owner lives.
     pub next_slot: Option<DateTime<Utc>>,
+    /// When the owner means to end.
+    pub until: Option<DateTime<Utc>>,
     /// Another clock decided the last tick, so the client's own is still to come.
     pub cron_is_late: bool,
     /// Since when a tick is wanted ahead of the schedule.
@@ -117,10 +119,11 @@ impl LoopState {
 
     /// The next slot, or a usage limit's reset if that comes first. It counts only while an owner lives.
     pub fn next_tick(&self) -> Option<DateTime<Utc>> {
-        match self.hold {
-            Some(Hold::UsageLimit(reset)) => self.next_slot.map(|slot| slot.min(reset)),
-            _ => self.next_slot,
-        }
+        let next = match self.hold {
+            Some(Hold::UsageLimit(reset)) => self.next_slot?.min(reset),
+            _ => self.next_slot?,
+        };
+        self.until.is_none_or(|until| next < until).then_some(next)
     }
 
     pub fn take_due(&mut self, schedule: &Schedule, clock: &dyn Clock) -> Option<Due> {

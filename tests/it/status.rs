@@ -182,6 +182,19 @@ fn it_counts_the_cost_of_a_turn_that_is_still_under_way() {
 }
 
 #[test]
+fn it_promises_no_tick_past_the_loops_end() {
+    let model = Model::playing([long_step()]);
+    let project = working(&model);
+    let _running = project.spawn(&["run", "--until", "1h"]);
+    project.wait_for_long_step();
+    assert_has(&screen(&project), "in its last tick now");
+    project.release_step();
+    project.wait_for_entries("tick_done", 1);
+    assert_has(&screen(&project), "it ends before another tick is due");
+    assert_eq!(status(&project)["loop"]["next_tick"], Value::Null);
+}
+
+#[test]
 fn a_hold_that_ends_by_the_next_tick_is_not_said_to_skip_it() {
     let model = Model::playing([]);
     let project = working(&model);

@@ -42,8 +42,9 @@ fn row(status: &Status, all: &[Status], now: DateTime<Utc>) -> [String; 7] {
         (State::Died, _) => "died".into(),
         _ if status.r#loop.paused => "paused".into(),
         (State::Stopped, _) => "stopped".into(),
-        (State::Running, Some(next)) if !status.r#loop.is_mid_tick => format!("next {}", time_of_day(next, now)),
-        (State::Running, _) => "working".into(),
+        _ if status.r#loop.is_mid_tick => "working".into(),
+        (State::Running, Some(next)) => format!("next {}", time_of_day(next, now)),
+        (State::Running, None) => "ending".into(),
     };
     let needs = status.needs_you.first().map(|first| format!("{}: {}", status.needs_you.len(), first.text));
     [

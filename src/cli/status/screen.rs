@@ -73,6 +73,8 @@ impl Screen {
             (Some(next), _) if it.is_mid_tick && !it.paused => Some(format!("in a tick now; the next is at {next}")),
             (Some(next), Some(why)) => Some(format!("next tick at {next}, to be skipped ({why})")),
             (Some(next), None) => Some(format!("next tick at {next}")),
+            (None, _) if it.is_mid_tick => Some("in its last tick now".into()),
+            (None, _) if it.state == State::Running => Some("it ends before another tick is due".into()),
             (None, why) => why.clone(),
         };
         self.facts("Loop", [Some(life), outlook]);
