@@ -36,6 +36,9 @@ impl Hook<'_> {
         sessions::wait_for_publisher(self.project(), PERSON_PATIENCE);
         facts::briefs::guard(&self.facts)?;
         let mut reply = Reply::default();
+        if self.role == Role::Owned(Mode::Start) {
+            tick::spend::leave_tick(self.project())?;
+        }
         if self.is_addressed() {
             messages::hand_over(&self.facts, &mut reply)?;
         }

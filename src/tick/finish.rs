@@ -69,6 +69,9 @@ pub fn finish(facts: &Facts, clock: &dyn Clock, session: &str, failed: Option<&F
         inbox.put_back();
     })?;
     let Some(turn) = turn else {
+        if let Some(failed) = failed.filter(|failed| failed.kind == Failure::BudgetSpent) {
+            troubles::raise(project, Kind::Budget, &failed.reason(), clock.now())?;
+        }
         return Ok(false);
     };
     match failed {

@@ -109,6 +109,9 @@ fn begin(state: &mut LoopState, facts: &Facts, session: &str, situation: &Situat
         state.fruitless = 0;
     }
     let under_way = state.turn.take().filter(|turn| arrival == Arrival::MidTurn && turn.session == session);
+    if under_way.is_none() {
+        state.tick_usd = Some(0.0);
+    }
     let turn = under_way.unwrap_or_else(|| Turn {
         session: session.into(),
         began: facts.now,

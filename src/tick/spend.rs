@@ -14,10 +14,15 @@ use crate::project::journal::{self, Event};
 pub fn meter(project: &Project, config: &Config, clock: &dyn Clock) -> Result<Option<String>> {
     LoopState::update(project, |state| {
         charge_estimate(state, clock);
-        let turn_usd = state.turn.as_ref().map_or(0.0, |turn| turn.usd);
-        let tick_limit = config.budget.usd_per_tick.filter(|limit| turn_usd >= *limit);
+        let tick_usd = state.tick_usd.unwrap_or_default();
+        let tick_limit = config.budget.usd_per_tick.filter(|limit| tick_usd >= *limit);
         day_is_spent(state, config, clock.today()).or(tick_limit.map(tick_is_spent))
     })
+}
+
+/// What the person types between ticks counts only towards the day.
+pub fn leave_tick(project: &Project) -> Result<()> {
+    LoopState::update(project, |state| state.tick_usd = state.tick_usd.filter(|_| state.turn.is_some()))
 }
 
 /// Names the budget behind an [`allowance`] that the client has used up.
@@ -60,6 +65,6 @@ pub fn settle(project: &Project, clock: &dyn Clock, session_usd: Option<f64>) ->
 /// What one more headless turn may spend.
 pub fn allowance(state: &LoopState, config: &Config, clock: &dyn Clock) -> f64 {
     let today = config.budget.usd_per_day - state.spent_on(clock.today());
-    let turn_usd = state.turn.as_ref().map_or(0.0, |turn| turn.usd);
-    config.budget.usd_per_tick.map_or(today, |limit| today.min(limit - turn_usd))
+    let tick_usd = state.tick_usd.unwrap_or_default();
+    config.budget.usd_per_tick.map_or(today, |limit| today.min(limit - tick_usd))
 }

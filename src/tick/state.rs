@@ -33,6 +33,8 @@ pub struct LoopState {
     /// Ticks in a row that left work open and changed nothing.
     pub fruitless: u32,
     pub turn: Option<Turn>,
+    /// What the latest tick has cost, with the subagents that outlive its turn. `None` once the person takes over.
+    pub tick_usd: Option<f64>,
     pub session: Option<Session>,
     /// The mark of the client that the owner launched last.
     pub launch: Option<String>,
@@ -63,7 +65,6 @@ pub struct Turn {
     /// The same at its latest tick, which may have come mid-turn.
     pub looked_at: String,
     pub had_work: bool,
-    pub usd: f64,
 }
 
 /// The loop's own session.
@@ -145,8 +146,6 @@ impl LoopState {
 
     pub fn charge(&mut self, usd: f64, date: NaiveDate) {
         self.day = Day { date, usd: self.spent_on(date) + usd };
-        if let Some(turn) = &mut self.turn {
-            turn.usd += usd;
-        }
+        self.tick_usd = self.tick_usd.map(|spent| spent + usd);
     }
 }

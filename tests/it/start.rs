@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::looping::{commit_file, detached_job, is_running, long_step, working};
-use crate::support::model::{Answer, Model, bash, call, error, news, say, tool_use};
+use crate::support::model::{Answer, Model, bash, call, error, news, say, text_of, tool_use};
 use crate::support::terminal::Terminal;
 use crate::support::{BINARY, Sandbox, TICK, assert_has, assert_lacks, signal, wait_until};
 
@@ -95,7 +95,7 @@ fn it_is_steered_from_outside_and_a_compaction_re_arms_nothing() {
 
     project.scaffold(&["pause"]).ok();
     terminal.enter("/compact");
-    project.wait_for_entries("compacted", 1);
+    terminal.wait_for("Compacted");
     project.scaffold(&["tell", "Then write it up"]).ok();
     terminal.wait_for("Tick skipped: paused");
     project.scaffold(&["resume"]).ok();
@@ -270,6 +270,27 @@ fn a_budget_is_enforced_at_a_tool_step_from_the_transcript() {
 }
 
 #[test]
+fn a_ticks_budget_holds_for_a_subagent_that_outlives_its_turn_and_not_for_the_person() {
+    let model = Model::scripted(|request| match text_of(&request["messages"][0]).contains("Survey the tariffs") {
+        true => Answer::Blocks(vec![tool_use("Bash", json!({"command": "true; sleep 1"}))], 100_000),
+        false if news(request).contains("Tag it") => bash("git tag typed"),
+        false => say("done"),
+    });
+    model.then([call("Agent", json!({"description": "Survey", "prompt": "Survey the tariffs"}))]);
+    let project = working(&model);
+    project.configure("agent.model", "'claude-sonnet-4-5'");
+    project.configure("budget.usd_per_tick", "1.0");
+    project.configure("budget.usd_per_day", "4.0");
+    let mut terminal = start(&project);
+    project.wait_for_entries("trouble", 1);
+    assert_has(&project.troubles(), "the tick's budget of 1 USD is spent");
+    model.wait_for("<task-notification>");
+
+    terminal.enter("Tag it");
+    wait_until("the person's turn has its step", || project.git(&["tag"]) == "typed");
+}
+
+#[test]
 fn a_worn_session_gives_way_to_a_fresh_one_and_a_detached_job_goes_on() {
     let model = Model::playing([detached_job(), say("An early reply")]);
     let project = working(&model);
@@ -286,7 +307,7 @@ fn a_worn_session_gives_way_to_a_fresh_one_and_a_detached_job_goes_on() {
 
 #[test]
 fn an_outage_and_a_full_context_are_outlasted() {
-    let model = Model::scripted(|request| match crate::support::model::text_of(request).contains("An early reply") {
+    let model = Model::scripted(|request| match text_of(request).contains("An early reply") {
         true => error(400, "invalid_request_error", "prompt is too long: 250000 tokens > 200000 maximum"),
         false => say("Fresh again"),
     });
