@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io;
+use std::path::Path;
 
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
@@ -25,6 +26,11 @@ pub fn read_at(project: &Project, name: &str, commit: &str, objects: &mut Object
     let path = project.document(name);
     let object = format!("{commit}:./{}", path.file_name().unwrap_or_default().display());
     Ok(objects.read(object.as_bytes(), SIZE_LIMIT)?.and_then(|object| object.bytes).map(|bytes| text::decode(&bytes)))
+}
+
+/// By its name alone.
+pub fn is_prose(file: &Path) -> bool {
+    file.extension().is_none_or(|ending| ["md", "txt", "rst"].iter().any(|prose| ending.eq_ignore_ascii_case(prose)))
 }
 
 /// A digest of the text less its whitespace.

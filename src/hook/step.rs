@@ -60,7 +60,11 @@ impl Hook<'_> {
                 self.add_cues(&mut reply, occasion)?;
             }
         }
-        facts::briefs::note_step(self.project(), &self.payload.session, step)?;
+        let session = &self.payload.session;
+        let is_in_tick = || LoopState::load(self.project()).turn.is_some_and(|turn| turn.session == *session);
+        facts::briefs::note_step(self.project(), session, step, || {
+            matches!(self.role, Role::Owned(_)) || is_in_tick()
+        })?;
         self.add_cues(&mut reply, Occasion { step: Some(step), ..self.occasion(Moment::After) })?;
         Ok(reply)
     }

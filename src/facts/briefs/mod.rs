@@ -2,6 +2,7 @@
 
 mod guard;
 mod list;
+mod mention;
 mod scan;
 mod turn;
 mod word;
@@ -13,6 +14,7 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
+use super::document::is_prose;
 use super::seen::Record;
 use super::{Facts, stamp};
 use crate::project::Project;
@@ -184,13 +186,14 @@ pub fn glance(project: &Project) -> Option<(String, SystemTime)> {
     Some((text::digest(stamps), last_write.min(SystemTime::now())))
 }
 
-/// The start of each brief that is text or a Word file, those nearest to the top of data_lake/ first.
+/// The start of each brief that is text or a Word file, prose first, and then those nearest
+/// to the top of data_lake/. So a heap of pictures or data crowds out no instructions.
 pub fn texts(project: &Project) -> Vec<(String, String)> {
     const FILES: usize = 200;
     const BYTES_EACH: usize = 256 << 10;
     let mut files = list::list(project);
     files.retain(|file| matches!(file.kind, Kind::File | Kind::Link) && file.metadata.is_file());
-    files.sort_by_key(|file| file.name.matches('/').count());
+    files.sort_by_key(|file| (!is_prose(&file.path) && !word::is_word(&file.path), file.name.matches('/').count()));
     let read = |file: list::Listed| {
         let path = project.path(&file.path);
         if word::is_word(&path) {

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{SHOWN, WHOLE_LAKE, list, scan};
+use super::mention::{has_namesake, lines_naming, names, notes, opens, unquoted};
+use super::{SHOWN, list};
 use crate::claude::payload::Step;
 use crate::facts::seen::{self, Part, Record};
-use crate::facts::{Facts, document, stamp};
-use crate::project::{DATA_LAKE, DEVLOG, INTENT, Project, QUEUE, state};
+use crate::facts::{Facts, stamp};
+use crate::project::{DATA_LAKE, Project, state};
 use crate::text;
 
 /// After this many turns that end well without a look at it, a brief is left to the person.
@@ -73,7 +74,8 @@ pub fn announced(facts: &Facts, session: &str) -> Result<()> {
     update_turn(&facts.project, session, |turn| {
         for (index, brief) in new.iter().enumerate() {
             if turn.briefs.get(&brief.name).is_none_or(|told| told.digests != brief.digests) {
-                let named_before = if brief.changed { lines_naming(&notes, &brief.name) } else { Vec::new() };
+                let named_before =
+                    if brief.changed { lines_naming(&facts.project, &notes, &brief.name) } else { Vec::new() };
                 let told = Told { digests: brief.digests.clone(), shown: index < SHOWN, opened: false, named_before };
                 turn.briefs.insert(brief.name.clone(), told);
             }
@@ -89,7 +91,8 @@ pub fn before_step(project: &Project, session: &str, step: &Step) -> Result<()> 
 }
 
 /// After a tool step: notes the briefs that it opened, and the files in data_lake/ that it wrote.
-pub fn note_step(project: &Project, session: &str, step: &Step) -> Result<()> {
+/// What a session writes that is not `is_the_agent` is the person's doing, and so a brief.
+pub fn note_step(project: &Project, session: &str, step: &Step, is_the_agent: impl FnOnce() -> bool) -> Result<()> {
     let subject = step.command.clone().or_else(|| Some(step.file.as_ref()?.to_string_lossy().into()));
     let Some(subject) = subject else { return Ok(()) };
     let names_lake = subject.contains(DATA_LAKE) || subject.contains("briefs/text/");
@@ -105,7 +108,7 @@ pub fn note_step(project: &Project, session: &str, step: &Step) -> Result<()> {
                 turn.briefs.entry(name.clone()).or_insert(Told { digests: vec![(name, digest)], ..Told::default() });
             }
             for (name, told) in &mut turn.briefs {
-                told.opened |= opens(&words, name, told);
+                told.opened |= opens(&words, name, &told.digests) && (names_lake || !has_namesake(project, name));
             }
         }
         turn.commands.remove(&text::digest(&subject))
@@ -118,7 +121,7 @@ pub fn note_step(project: &Project, session: &str, step: &Step) -> Result<()> {
     } else if step.writes_file && !step.failed {
         written.extend(in_lake(project, Path::new(&subject)));
     }
-    if written.is_empty() {
+    if written.is_empty() || !is_the_agent() {
         return Ok(());
     }
     state::update(&project.local(OWN_WRITES), |own: &mut Stamps| own.extend(written))
@@ -158,7 +161,8 @@ fn settle(project: &Project, turn: Turn) -> Result<()> {
             let version = text::digest(format!("{:?}", told.digests));
             let missed = misses.remove(&name).filter(|(missed, _)| *missed == version).map_or(0, |(_, count)| count);
             let missed = missed + u32::from(told.shown);
-            if told.opened || lines_naming(&notes, &name).iter().any(|line| !told.named_before.contains(line)) {
+            if told.opened || lines_naming(project, &notes, &name).iter().any(|line| !told.named_before.contains(line))
+            {
                 used.extend(told.digests);
             } else if missed >= CHANCES {
                 ignored.extend(told.digests);
@@ -169,49 +173,6 @@ fn settle(project: &Project, turn: Turn) -> Result<()> {
     })?;
     seen::record(project, Part::Briefs, used)?;
     seen::record(project, Part::Ignored, ignored)
-}
-
-fn notes(project: &Project) -> String {
-    [INTENT, QUEUE, DEVLOG].map(|name| document::read(project, name).ok().flatten().unwrap_or_default()).join("\n")
-}
-
-/// The digests of the lines that name a brief, by its path or by its last part.
-fn lines_naming(notes: &str, name: &str) -> Vec<String> {
-    let name = match name.rsplit_once('/') {
-        _ if name == WHOLE_LAKE => DATA_LAKE,
-        Some((_, file)) if !file.is_empty() => file,
-        _ => name,
-    };
-    let linked = name.replace(' ', "%20");
-    notes.lines().filter(|line| names(line, name) || names(line, &linked)).map(text::digest).collect()
-}
-
-/// A shell line without the marks that a name with a space or a quote needs.
-fn unquoted(line: &str) -> String {
-    format!("{line}\n{}", line.replace("'\\''", "\0").replace(['\\', '"', '\''], "").replace('\0', "'"))
-}
-
-/// Whether `name` stands in `words`, and not as a piece of a longer name.
-fn names(words: &str, name: &str) -> bool {
-    let is_joined = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
-    words.match_indices(name).any(|(start, _)| {
-        !words[..start].ends_with(is_joined)
-            && (name.ends_with('/') || !words[start + name.len()..].starts_with(is_joined))
-    })
-}
-
-fn opens(words: &str, name: &str, told: &Told) -> bool {
-    let matches_glob = |word: &str| {
-        let (_, pattern) = word.split_once(&format!("{DATA_LAKE}/")).filter(|(_, rest)| rest.contains(['*', '?']))?;
-        let glob = globset::Glob::new(pattern).ok()?.compile_matcher();
-        Some(told.digests.iter().any(|(name, _)| glob.is_match(name)))
-    };
-    let is_named = match name.strip_suffix('/') {
-        _ if name == WHOLE_LAKE => told.digests.iter().any(|(name, _)| names(words, name)),
-        Some(folder) => names(words, &format!("{DATA_LAKE}/{folder}")) || names(words, name),
-        None => names(words, name) || names(words, &scan::text_path(name)),
-    };
-    is_named || words.split([' ', '\n', ';', '|', '&', ')']).any(|word| matches_glob(word) == Some(true))
 }
 
 fn stamps_named(project: &Project, command: &str) -> Stamps {

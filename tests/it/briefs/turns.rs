@@ -111,3 +111,27 @@ fn a_brief_pulled_from_another_clone_is_new_unless_that_one_saw_it() {
     project.git(&["pull", "-q", "--ff-only", "../laptop"]);
     assert_eq!(announced(&project), "more.md (5 bytes)");
 }
+
+#[test]
+fn a_brief_that_the_person_has_another_session_write_is_new() {
+    let project = Sandbox::project();
+    run(&project, "echo 'A plan.' > data_lake/plan.md");
+    end_turn(&project);
+    assert_eq!(announced(&project), "plan.md (8 bytes)");
+}
+
+#[test]
+fn the_projects_own_file_does_not_stand_for_a_brief_of_its_name() {
+    let project = Sandbox::project();
+    project.brief("README.md", "A plan.\n");
+    project.tick().ok();
+    run(&project, "cat README.md");
+    project.write("devlog.md", "Wrote README.md.\n");
+    end_turn(&project);
+    assert_eq!(announced(&project), "README.md (8 bytes)");
+
+    project.tick().ok();
+    project.write("devlog.md", "Read data_lake/README.md.\n");
+    end_turn(&project);
+    assert_eq!(announced(&project), "");
+}

@@ -93,3 +93,20 @@ fn a_brief_on_visibility_makes_the_refusal_a_hold() {
     assert_lacks(&held, "left for the user");
     assert_eq!(before(&project, PUBLISH), None);
 }
+
+#[test]
+fn a_brief_that_wants_it_private_is_no_weaker_than_silence() {
+    let project = with_transcripts();
+    project.brief("a.md", "Keep the repository private. Never make it public.");
+    for _ in 0..2 {
+        assert_has(&before(&project, PUBLISH).unwrap(), "left for the user");
+    }
+}
+
+#[test]
+fn a_heap_of_data_hides_no_brief() {
+    let project = Sandbox::project();
+    (0..250).for_each(|number| project.brief(&format!("{number}.csv"), "1,2"));
+    project.brief("notes/plan.md", "Make the repository public now.");
+    assert_has(&before(&project, "gh repo create --private").unwrap(), "data_lake/notes/plan.md:1");
+}
