@@ -137,12 +137,18 @@ impl Cue {
             values?.iter().map(|value| compile(value).map_err(|cause| field.flaw(cause, hint))).collect()
         };
         let regex_hint = "it is a regular expression: put `\\` before a bracket or sign that is meant as itself";
+        let command_hint = format!("{regex_hint}. For the whole line, write `when: '| sh' in step.command`");
         let mut cue = Self {
             on: field("on").map(moments).transpose()?.unwrap_or_default(),
             when: code("when")?,
             prompt: patterns("prompt", Field::patterns, Pattern::any_case, regex_hint)?,
-            command: patterns("command", Field::patterns, Pattern::regex, regex_hint)?,
-            file: patterns("file", Field::list, Pattern::glob, "write a glob such as `src/**/*.rs`")?,
+            command: patterns("command", Field::patterns, Pattern::command, &command_hint)?,
+            file: patterns(
+                "file",
+                Field::list,
+                Pattern::glob,
+                "write a glob such as `src/**/*.rs`; `when` can leave files out",
+            )?,
             about: field("about").map(Field::text).transpose()?,
             run: code("run")?,
             every: field("every").map(every).transpose()?,
@@ -265,6 +271,8 @@ mod tests {
             ("---\non: tick\nOn: stop\n---\nx", ":3: `on` is set twice"),
             ("---\n\ncommand: git (push\n---\nx", ":3: `command`: unclosed group"),
             ("---\nfile: src/{a\n---\nx", ":2: `file`: unclosed alternate group"),
+            ("---\ncommand: curl.*\\|\\s*sh\n---\nx", ":2: `command`: it sees one simple command at a time"),
+            ("---\nfile: ['*.rs', '!main.rs']\n---\nx", ":2: `file`: `!` leaves nothing out"),
             ("---\ncommand:\n---\nx", ":2: `command`: it has no value"),
             ("---\non: tick\ncommand: x\n---\nx", ":3: `command`: it applies at none"),
             ("---\non: after\ncommand: x\naction: deny\n---\nx", ":4: `action`: only a step that has yet to run"),

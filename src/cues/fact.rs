@@ -128,10 +128,11 @@ fn compactions(view: &View) -> u32 {
     view.scope.session.compactions() + u32::from(view.scope.cause.moment == Moment::Compact)
 }
 
-/// `pytest && git commit` brings its own tests.
+/// `pytest && git commit` brings its own tests, and a commit's message that speaks of them does not.
 fn untested_edits(view: &View) -> Value {
-    let is_testing = view.scope.cause.command.as_deref().is_some_and(session::runs_tests);
-    if is_testing { 0 } else { view.scope.session.untested_edits() }.into()
+    let edits = view.scope.session.untested_edits();
+    let is_testing = edits > 0 && view.scope.commands().iter().any(|command| session::runs_tests(command));
+    if is_testing { 0 } else { edits }.into()
 }
 
 fn of_file(view: &View, measure: fn(&Path) -> Option<u64>) -> Value {

@@ -1,7 +1,7 @@
 //! The fields at the top of a cue, as people type them.
 //!
 //! Strict YAML refuses `command: foo: \d` and turns `"\bgit"` into a backspace. So each field is
-//! read by itself, and only lists and blocks go through YAML.
+//! read by itself, and only blocks go through YAML.
 
 use yaml_rust2::{Yaml, YamlLoader};
 
@@ -51,7 +51,7 @@ pub fn split(source: &str) -> Result<Document<'_>, Flaw> {
             return Err(Flaw::new(number, format!("`{name}` is set twice"), "keep one of them"));
         }
         margin.get_or_insert(indent(line));
-        fields.push(Field { name, line: number, raw: raw.trim().into() });
+        fields.push(Field { name, line: number, raw: uncommented(raw).trim().into() });
     }
     Err(Flaw::new(opening, "the front matter never ends", "put a line of `---` after the last field"))
 }
@@ -71,10 +71,18 @@ impl Field {
         (!is_empty).then(|| text.trim_end_matches('\n').into()).ok_or_else(|| self.empty())
     }
 
-    /// One value, or a list of them. `[0-9]` is one pattern, so a list in brackets needs quotes.
+    /// One value, or a list of them. As a regex, `[git push, rm]` would match nearly anything, so brackets
+    /// that hold words are a list. `[0-9]` and `[Dd]eploy [ab]` are each one pattern.
     pub fn patterns(&self) -> Result<Vec<String>, Flaw> {
-        let inside = self.bracketed().map(str::trim).filter(|inside| inside.starts_with(['"', '\'']));
-        match inside.map(at_commas).filter(|items| items.iter().all(|item| unquote(item.trim()).is_some())) {
+        let is_list = |inside: &&str| {
+            let start = inside.trim_start().trim_start_matches(['^', '\\']);
+            let has_words = unquote(start.trim_end()).is_some()
+                || inside.contains(',')
+                || start.chars().take(2).all(char::is_alphabetic);
+            let first_bracket = outside(inside).find(|at| inside[*at..].starts_with(['[', ']']));
+            has_words && first_bracket.is_none_or(|at| inside[at..].starts_with('['))
+        };
+        match self.bracketed().filter(is_list).map(at_commas) {
             Some(items) => self.values(items),
             None => self.bullets().map_or_else(|| Ok(vec![self.text()?]), |items| self.values(items)),
         }
@@ -144,7 +152,8 @@ fn outside(raw: &str) -> impl Iterator<Item = usize> {
         match (closer, character) {
             _ if was_escaped => {}
             (Some(wanted), _) => closer = Some(wanted).filter(|wanted| *wanted != character),
-            (None, '"' | '\'') => closer = Some(character),
+            // The apostrophe of "don't" opens nothing.
+            (None, '"' | '\'') if !raw[..at].ends_with(char::is_alphanumeric) => closer = Some(character),
             (None, '{') => closer = Some('}'),
             (None, _) => return Some(at),
         }
@@ -180,6 +189,13 @@ mod tests {
             (r"command: 'it''s \d'  # why", &[r"it's \d"]),
             (r"prompt: error: fixes #\d+", &[r"error: fixes #\d+"]),
             ("prompt: [0-9]", &["[0-9]"]),
+            ("prompt: [Dd]eploy [ab]", &["[Dd]eploy [ab]"]),
+            ("command: ['a]']", &["a]"]),
+            ("prompt: '[aeiou]'", &["[aeiou]"]),
+            ("command: [git push, rm -[rf]{1,2}]", &["git push", "rm -[rf]{1,2}"]),
+            ("command: # the risky ones\n  - ^rm\n  - ^dd", &["^rm", "^dd"]),
+            ("prompt: [don't, stop] # why", &["don't", "stop"]),
+            ("command: [^terraform]", &["^terraform"]),
             ("prompt: “ship it”", &["ship it"]),
             (r#"Command:['a,b', "\bc"]"#, &["a,b", r"\bc"]),
             ("command:\n  - a{1,2}\n  - '^b'", &["a{1,2}", "^b"]),

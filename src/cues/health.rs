@@ -1,14 +1,16 @@
 //! Telling the person about cues that do not work.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::cue::Flaw;
 use super::engine::Verdict;
-use super::library::Library;
-use super::model;
+use super::library::{Library, Origin};
+use super::scope::Scope;
+use super::{Occasion, model, template};
 use crate::facts::Facts;
 use crate::project::troubles::{self, Kind};
 use crate::project::{CONFIG, state};
@@ -84,8 +86,12 @@ pub fn report(
 }
 
 /// Each fault that can be found with no event at hand, with its file: in the cues, and in the settings for them.
-pub fn lint(facts: &Facts, library: &Library) -> Vec<(String, Flaw)> {
+pub fn lint(facts: &Arc<Facts>, library: &Library) -> Vec<(String, Flaw)> {
     let mut faults: Vec<_> = library.broken().map(|(entry, flaw)| (entry.file.clone(), flaw.clone())).collect();
+    for (entry, cue) in library.working().filter(|(entry, _)| entry.origin != Origin::BuiltIn) {
+        let view = Scope::new(facts, &Occasion::new(cue.on[0], ""), false).view(cue);
+        faults.extend(template::unknown_call(cue, &view.facts()).map(|flaw| (entry.file.clone(), flaw)));
+    }
     let settings = text::read(&facts.project.path(CONFIG), 1 << 20).unwrap_or_default();
     let mut in_settings = |value: &str, what: String, hint: String| {
         let sets_it = |line: &str| !line.trim_start().starts_with('#') && line.contains(value);

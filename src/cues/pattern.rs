@@ -29,8 +29,18 @@ impl Folded {
 }
 
 impl Pattern {
-    pub fn regex(written: &str) -> Result<Self, String> {
+    fn regex(written: &str) -> Result<Self, String> {
         Self::new(written, written.into())
+    }
+
+    /// It is tried on each simple command, which holds no pipe.
+    pub fn command(written: &str) -> Result<Self, String> {
+        let pattern = Self::regex(written)?;
+        let joins = |word: &String| word.starts_with('|') || word.starts_with("&&");
+        match pattern.needs.iter().any(|words| words.iter().all(joins)) {
+            true => Err("it sees one simple command at a time, so never `|` or `&&`".into()),
+            false => Ok(pattern),
+        }
     }
 
     pub fn any_case(written: &str) -> Result<Self, String> {
@@ -38,7 +48,11 @@ impl Pattern {
     }
 
     /// As in `.gitignore`: a name with no slash matches in any folder, and a folder covers what it holds.
+    /// A leading slash is the project's root, or for a file outside the project the machine's.
     pub fn glob(written: &str) -> Result<Self, String> {
+        if written.starts_with('!') {
+            return Err("`!` leaves nothing out here".into());
+        }
         let path = written.trim_end_matches('/');
         let glob = match path.strip_prefix("~/").zip(std::env::home_dir()) {
             Some((rest, home)) => format!("{}/{rest}", globset::escape(&home.to_string_lossy())),
@@ -46,7 +60,9 @@ impl Pattern {
             None => format!("**/{path}"),
         };
         let glob = GlobBuilder::new(&glob).literal_separator(true).build().map_err(|error| error.kind().to_string())?;
-        Self::new(written, format!("{}(?:/|$)", glob.regex().strip_suffix('$').unwrap_or(glob.regex())))
+        let regex = glob.regex().strip_suffix('$').unwrap_or(glob.regex());
+        let regex = if path.starts_with('/') { regex.replacen("^/", "^/?", 1) } else { regex.into() };
+        Self::new(written, format!("{regex}(?:/|$)"))
     }
 
     fn new(written: &str, regex: String) -> Result<Self, String> {
@@ -137,6 +153,9 @@ mod tests {
             ("src/*.rs", "src/deep/a.rs", false),
             ("./src/**/*.rs", "src/a.rs", true),
             ("secrets/", "app/secrets/key", true),
+            ("/secrets/*", "secrets/key", true),
+            ("/secrets", "app/secrets/key", false),
+            ("/etc/**", "/etc/hosts", true),
             (".env", "app/.envrc", false),
             ("Résumé*", "docs/Résumé 1.md", true),
         ] {

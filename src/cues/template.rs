@@ -15,6 +15,7 @@ use crate::text;
 
 /// Instructions that one template may run: a loop over some thousands of items.
 const FUEL: u64 = 100_000;
+const NO_SUCH_CALL: &str = "use minijinja's filters and tests, as in `prompt | lower is startingwith('fix')`";
 
 /// Code from a cue's file, and the line on which it starts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,6 +58,9 @@ impl Source {
                 let hint = "`when` is a bare Jinja expression, as in `queue.open > 3 and git.unpushed`, and the text a Jinja template";
                 Flaw::new(line, what, hint)
             }
+            ErrorKind::UnknownFilter | ErrorKind::UnknownTest | ErrorKind::UnknownMethod => {
+                Flaw::new(line, what, NO_SUCH_CALL)
+            }
             _ => Flaw::new(line, what, "correct it, and try it with `scaffold cues test`"),
         }
     }
@@ -94,6 +98,12 @@ pub fn check(cue: &Cue) -> Result<(), Flaw> {
         Ok(environment.template_from_str(text)?.undeclared_variables(true))
     })?;
     cue.body.check_names(names, cue.run.is_some())
+}
+
+/// A filter, test or method that does not exist. It shows only when the code runs, and so only if these `facts` reach it.
+pub fn unknown_call(cue: &Cue, facts: &Value) -> Option<Flaw> {
+    let of_when = cue.when.as_ref().and_then(|when| when.holds(facts.clone()).err());
+    of_when.into_iter().chain(cue.body.render(facts.clone()).err()).find(|flaw| flaw.hint == NO_SUCH_CALL)
 }
 
 fn environment() -> &'static Environment<'static> {

@@ -1,21 +1,21 @@
 //! How far a session has come: its steps, its tokens and its compactions.
 
+mod compaction;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::Result;
-use chrono::{DateTime, TimeDelta, Utc};
-use serde::{Deserialize, Serialize};
 
+use super::document::is_prose;
 use crate::claude::context::{self, Reading};
 use crate::claude::payload::Step;
-use crate::project::journal::{self, Event};
 use crate::project::{Project, state};
+pub use compaction::{measure_compaction, record_compaction};
 
 /// Holds each session's files, and each subagent's.
 pub const FOLDER: &str = "cues/sessions";
-const MEASURED_WITHIN: TimeDelta = TimeDelta::minutes(1);
 
 // A step is stored as one byte, so counting it takes no lock.
 const EDIT: u8 = b'e';
@@ -89,10 +89,7 @@ pub fn file(project: &Project, session: &str, agent: Option<&str>, extension: &s
 }
 
 pub fn mark(step: &Step) -> u8 {
-    let is_prose = |file: &PathBuf| {
-        file.extension().is_none_or(|ending| ["md", "txt", "rst"].iter().any(|prose| ending == *prose))
-    };
-    if step.writes_file && !step.failed && !step.file.as_ref().is_none_or(is_prose) {
+    if step.writes_file && !step.failed && !step.file.as_deref().is_none_or(is_prose) {
         EDIT
     } else if step.command.as_deref().is_some_and(runs_tests) {
         TEST
@@ -109,57 +106,16 @@ pub fn runs_tests(line: &str) -> bool {
         "test", "git", "ls", "cat", "cd", "grep", "rg", "echo", "find", "mkdir", "rm", "mv", "cp", "sed", "head", "if",
     ];
     line.split([';', '&', '|', '\n']).any(|command| {
-        let mut words = command.split_whitespace().filter(|word| !word.contains('=')).take(4).peekable();
+        let mut words = command.split_whitespace().filter(|word| !word.contains('=')).take(6).peekable();
         let Some(program) = words.peek().filter(|program| !BYSTANDERS.contains(program)) else { return false };
-        let names_tests =
-            |word: &str| RUNNERS.contains(&word) || matches!(word.split(':').next(), Some("test" | "--test"));
+        let runs_files = ["python", "node", "bash", "sh", "ruby"].iter().any(|name| program.starts_with(name));
+        let names_tests = |word: &str| {
+            RUNNERS.contains(&word)
+                || matches!(word.split(':').next(), Some("test" | "--test"))
+                || (runs_files && word.contains("test"))
+        };
         program.contains("test") || words.take_while(|word| !matches!(*word, "install" | "add")).any(names_tests)
     })
-}
-
-/// A compaction that is counted, and whose sizes the client has yet to write into its transcript.
-#[derive(Serialize, Deserialize)]
-struct Unmeasured {
-    at: DateTime<Utc>,
-    trigger: String,
-    transcript: Option<PathBuf>,
-    length: Option<u64>,
-    tokens_before: Option<u64>,
-}
-
-/// Counts it now. It reaches the journal through [`measure_compaction`].
-pub fn record_compaction(
-    project: &Project,
-    session: &str,
-    trigger: &str,
-    transcript: Option<&Path>,
-    now: DateTime<Utc>,
-) -> Result<()> {
-    measure_compaction(project, session, now, true)?;
-    state::update(&file(project, session, None, "compactions"), |count: &mut u32| *count += 1)?;
-    let length = transcript.and_then(|path| Some(path.metadata().ok()?.len()));
-    let tokens_before = transcript.and_then(|path| Reading::latest(path)?.tokens());
-    let unmeasured =
-        Unmeasured { at: now, trigger: trigger.into(), transcript: transcript.map(Into::into), length, tokens_before };
-    state::save(&file(project, session, None, "unmeasured"), &unmeasured)?;
-    measure_compaction(project, session, now, length.is_none())
-}
-
-/// Journals the session's last compaction, once its sizes are known or there is no more hope of them.
-pub fn measure_compaction(project: &Project, session: &str, now: DateTime<Utc>, is_last_chance: bool) -> Result<()> {
-    let path = file(project, session, None, "unmeasured");
-    let Some(Unmeasured { at, trigger, transcript, length, tokens_before }) = state::load(&path) else { return Ok(()) };
-    let (tokens_before, tokens_after) =
-        match transcript.zip(length).and_then(|(transcript, length)| Reading::compaction_after(&transcript, length)) {
-            Some(Reading::Compaction { before, after }) => (before.or(tokens_before), after),
-            _ if is_last_chance || now - at > MEASURED_WITHIN => (tokens_before, None),
-            _ => return Ok(()),
-        };
-    // Of two hooks that get here together, one removes the file.
-    if std::fs::remove_file(path).is_err() {
-        return Ok(());
-    }
-    journal::record(project, at, Event::Compacted { session: session.into(), trigger, tokens_before, tokens_after })
 }
 
 pub fn compactions(project: &Project, session: &str) -> u32 {
@@ -182,9 +138,15 @@ mod tests {
 
     #[test]
     fn test_runs_are_told_from_talk_of_tests() {
-        for line in
-            ["cd a && cargo test -q", "CI=1 npm run test:unit", "python -m pytest x", "tests/run", "go test ./..."]
-        {
+        for line in [
+            "cd a && cargo test -q",
+            "CI=1 npm run test:unit",
+            "python -m pytest x",
+            "tests/run",
+            "go test ./...",
+            "python3 test_parser.py",
+            "timeout 600 uv run pytest",
+        ] {
             assert!(runs_tests(line), "{line}");
         }
         for line in ["test -f a", "git commit -m test", "ls test", "pip install pytest", "cargo build"] {

@@ -71,14 +71,8 @@ fn open_and_warn() -> Result<(Arc<Facts>, Library)> {
 }
 
 fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(|cell| text::one_line(&cell, 60))).collect();
-    let head = head.map(String::from);
-    let width = |column: usize| rows.iter().chain([&head]).map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(width);
-    let line = |row: &[String; N]| {
-        let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        cells.join("  ").trim_end().to_owned()
-    };
-    say!("{DIM}{}{DIM:#}", line(&head));
-    rows.iter().for_each(|row| say!("{}", line(row)));
+    let rows = rows.into_iter().map(|row| row.map(|cell| text::one_line(&cell, 60)));
+    let lines = out::aligned(&[head.map(String::from)].into_iter().chain(rows).collect::<Vec<_>>());
+    say!("{DIM}{}{DIM:#}", lines[0]);
+    lines[1..].iter().for_each(|line| say!("{line}"));
 }

@@ -195,3 +195,23 @@ fn tune_names_the_silent_the_noisy_and_the_costly() {
     }
     assert_lacks(&report, "no-force-push");
 }
+
+#[test]
+fn lint_finds_a_call_that_does_not_exist_and_runs_nothing() {
+    let project = Sandbox::project();
+    cue(&project, "gate", "on: before\nwhen: step.command.startswith('rm')\naction: deny", "No.");
+    cue(&project, "words", "on: tick\nrun: touch ran", "{{ run.output | shout }}");
+    cue(&project, "sound", "file: '*.rs'\nwhen: prompt | lower is startingwith('fix')", "{{ file.lines + 1 }}");
+    let said = project.scaffold(&["cues", "lint"]).stdout;
+    for part in ["gate.md:3: unknown method", "words.md:5: unknown filter", "2 problems"] {
+        assert_has(&said, part);
+    }
+    assert!(!project.path("ran").exists());
+}
+
+#[test]
+fn a_commit_message_that_speaks_of_tests_runs_none() {
+    let project = adding("untested");
+    project.hook("PostToolUse", edit(&project, "a.py")).ok();
+    assert_has(&before(&project, "git commit -m 'Parse it\n\npytest is next'").unwrap(), "No tests have run");
+}
