@@ -102,14 +102,9 @@ fn parse_notes(source: &str) -> Notes {
     } else {
         entries.iter().filter(|entry| !entry.is_done()).map(list::Entry::text).collect()
     };
-    open_questions.retain(|question| !says_none(question));
-    let constraints = Some(section(&source, "constraints")).filter(|words| !says_none(words));
+    open_questions.retain(|question| !list::says_none(question));
+    let constraints = Some(section(&source, "constraints")).filter(|words| !list::says_none(words));
     Notes { constraints: constraints.unwrap_or_default(), open_questions }
-}
-
-fn says_none(words: &str) -> bool {
-    let words = words.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
-    ["", "none", "none yet", "none so far", "none stated", "n/a"].contains(&words.as_str())
 }
 
 /// What stands under each heading that holds `title`, down to the next of the same rank.

@@ -16,7 +16,7 @@ pub struct Entry {
     pub line: usize,
     ticked: bool,
     pub words: String,
-    /// The first line of each entry inside it.
+    /// The first line of each entry inside it, and its own lines that follow them.
     pub nested: Vec<String>,
 }
 
@@ -46,7 +46,7 @@ pub fn entries(source: &str) -> Vec<Entry> {
     let mut fence: Option<&str> = None;
     // The indent of the entry that is under way.
     let mut current: Option<usize> = None;
-    let mut after_break = true;
+    let (mut after_break, mut nested_indent) = (true, 0);
     for (index, line) in source.lines().enumerate().skip(front_matter(source)) {
         let content = line.trim();
         let indent: usize = line.chars().take_while(|c| c.is_whitespace()).map(|c| if c == '\t' { 4 } else { 1 }).sum();
@@ -62,7 +62,12 @@ pub fn entries(source: &str) -> Vec<Entry> {
         } else {
             after_break = false;
             match (after_marker(content), current.and(entries.last_mut())) {
-                (Some(words), Some(entry)) if is_inside => entry.nested.push(words.into()),
+                (Some(words), Some(entry)) if is_inside => {
+                    if entry.nested.is_empty() {
+                        nested_indent = indent;
+                    }
+                    entry.nested.push(words.into());
+                }
                 (Some(words), _) => {
                     let ticked =
                         TICKS.iter().find_map(|tick| words.strip_prefix(tick)).filter(|rest| !rest.starts_with('('));
@@ -79,14 +84,24 @@ pub fn entries(source: &str) -> Vec<Entry> {
                 (None, Some(entry)) if is_inside || !follows_break => {
                     if entry.nested.is_empty() {
                         entry.words.extend(["\n", content]);
+                    } else if indent <= nested_indent {
+                        entry.nested.push(content.into());
                     }
                 }
                 _ => current = None,
             }
         }
     }
-    entries.retain(|entry| !entry.words.is_empty());
+    entries.retain(|entry| !says_none(&entry.words));
     entries
+}
+
+/// Whether the words only fill the place of an empty list.
+pub fn says_none(words: &str) -> bool {
+    const PLACEHOLDERS: [&str; 9] =
+        ["", "none", "none yet", "none so far", "none stated", "n/a", "empty", "nothing left", "no open items"];
+    let words = words.trim_matches(|c: char| c.is_ascii_punctuation() || c.is_whitespace() || BULLETS.contains(&c));
+    PLACEHOLDERS.iter().any(|placeholder| words.eq_ignore_ascii_case(placeholder))
 }
 
 /// How many lines a block of YAML at the top takes.
@@ -125,6 +140,9 @@ fn after_marker(content: &str) -> Option<&str> {
         1..=9 => after_number.strip_prefix(['.', ')'])?,
         _ => return None,
     };
-    let is_set_off = rest.chars().next().is_none_or(|next| next.is_whitespace() || content.starts_with('•'));
+    // People leave out the space, as in "-Parse". After a star or a long dash, that is prose.
+    let is_word =
+        rest.chars().take(2).all(char::is_alphabetic) && content.starts_with(|c: char| c == '-' || c.is_ascii_digit());
+    let is_set_off = is_word || rest.chars().next().is_none_or(|next| next.is_whitespace() || content.starts_with('•'));
     (is_set_off || TICKS.iter().chain(&BOXES).any(|mark| rest.starts_with(mark))).then(|| rest.trim_start())
 }

@@ -111,9 +111,12 @@ impl Facts {
         source.map_or(true, |source| source.is_some_and(|source| document::is_written(&source)))
     }
 
-    /// Work commits since it last changed: 0 while it has uncommitted edits.
+    /// Work commits since it last changed: 0 while it has uncommitted edits, or no commit holds it.
     pub fn commits_since(&self, document: Document) -> Option<u64> {
-        let commits = self.mark(document).ok()?.commits()?;
+        let commits = match self.mark(document).ok()? {
+            Mark::Never { .. } => 0,
+            mark => mark.commits()?,
+        };
         Some(if commits > 0 && self.is_edited(document).ok()? { 0 } else { commits })
     }
 
@@ -137,8 +140,8 @@ impl Facts {
 
     fn mark(&self, document: Document) -> Known<Mark> {
         let is_missing = || format!("{} is missing", document.name());
-        if !self.project.document(document.name()).exists() {
-            return Err(is_missing());
+        if self.project.document(document.name()).symlink_metadata().map_err(|_| is_missing())?.is_symlink() {
+            return Err("it is a link, whose history is not that of its words".into());
         }
         let mut history = self.history()?;
         if document == Document::Readme && !history.marks.contains_key(&document) {

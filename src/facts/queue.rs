@@ -1,8 +1,10 @@
 //! queue.md: its items, and which of them are open.
 
+mod time;
+
 use std::fs;
 
-use chrono::{DateTime, FixedOffset, Local, NaiveDate, NaiveTime, TimeDelta, TimeZone, Utc};
+use chrono::{DateTime, Local, TimeZone, Utc};
 use serde::Serialize;
 
 use super::{document, list};
@@ -56,7 +58,7 @@ impl Queue {
         let source: String = source.lines().map(|line| format!("{}\n", anstream::adapter::strip_str(line))).collect();
         for entry in list::entries(&document::without_comments(&source)) {
             let prose = where_tags_stand(&entry);
-            let until = waiting_tag(&prose).map(|time| parse_time(time, written, zone));
+            let until = waiting_tag(&prose).map(|words| time::parse(words, written, zone));
             let (state, until) = match until {
                 _ if entry.is_done() => (State::Done, None),
                 _ if after_tag(&prose, "BLOCKED").is_some() => (State::Blocked, None),
@@ -82,7 +84,7 @@ impl Queue {
 /// The entry's words and its nested entries that begin with a tag. A code span counts only if it
 /// holds a whole tag: one that holds the bare word is talking about it.
 fn where_tags_stand(entry: &list::Entry) -> String {
-    let is_tag = |words: &&str| ["BLOCKED:", "WAITING until "].iter().any(|tag| words.starts_with(tag));
+    let is_tag = |words: &&str| ["BLOCKED:", "BLOCKED ", "WAITING until "].iter().any(|tag| words.starts_with(tag));
     let own = entry.words.split('`').enumerate().filter(|(index, piece)| index % 2 == 0 || is_tag(piece));
     let nested = entry.nested.iter().map(|words| words.replace(['*', '`'], "")).filter(|words| is_tag(&words.as_str()));
     own.map(|(_, piece)| piece.to_owned()).chain(nested).collect::<Vec<_>>().join("\n|")
@@ -117,46 +119,6 @@ fn waiting_tag(prose: &str) -> Option<&str> {
     Some(if has_until { rest[5..].trim_start_matches(is_filler) } else { rest })
 }
 
-/// A date, a time of day or both, in `zone` unless it names its own. A time of day alone is the
-/// one nearest to when the file was `written`.
-fn parse_time(words: &str, written: DateTime<Utc>, zone: &impl TimeZone) -> Option<DateTime<Utc>> {
-    let date = ["%Y-%m-%d", "%Y/%m/%d"].iter().find_map(|form| NaiveDate::parse_and_remainder(words, form).ok());
-    // Or 04/05/2031 would be a day in the year 4.
-    let date = date.filter(|_| words.bytes().take_while(u8::is_ascii_digit).count() == 4);
-    let rest = date.map_or(words, |(_, rest)| rest.trim_start_matches(['T', ' ', ',', '\n']).trim_start_matches("at "));
-    let forms = ["%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
-    let time = forms.iter().find_map(|form| NaiveTime::parse_and_remainder(rest, form).ok());
-    let suffix = time.map_or("", |(_, suffix)| suffix.trim_start());
-    let word = suffix.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
-    let is_utc = ["Z", "UTC", "GMT"].contains(&word);
-    let numbers = if is_utc { &suffix[word.len()..] } else { suffix };
-    let offset = parse_offset(numbers).or(FixedOffset::east_opt(0).filter(|_| is_utc));
-    let on = |day: NaiveDate| {
-        let local = day.and_time(time.map_or(NaiveTime::MIN, |(time, _)| time));
-        match offset {
-            Some(offset) => offset.from_local_datetime(&local).single().map(|at| at.to_utc()),
-            // An hour that summer time skips is read as the next.
-            None => [local, local.checked_add_signed(TimeDelta::hours(1))?]
-                .iter()
-                .find_map(|local| zone.from_local_datetime(local).latest().map(|at| at.to_utc())),
-        }
-    };
-    match date {
-        Some((day, _)) => on(day),
-        None => time.and_then(|_| {
-            let days = (-1..=1).map(|days| written.date_naive() + TimeDelta::days(days));
-            days.filter_map(on).min_by_key(|at| (*at - written).abs())
-        }),
-    }
-}
-
-/// `+02:00`, `-0700` or `+1`.
-fn parse_offset(words: &str) -> Option<FixedOffset> {
-    let mut sign_and_digits = words.split(|c: char| !c.is_ascii_digit() && !matches!(c, '+' | '-' | ':'));
-    let offset = sign_and_digits.next().filter(|offset| offset.starts_with(['+', '-']))?.trim_end_matches(':');
-    offset.parse().ok().or_else(|| FixedOffset::east_opt(i32::from(offset.parse::<i8>().ok()?) * 3600))
-}
-
 #[cfg(test)]
 mod tests {
     use super::State::{Blocked, Done, Open, Waiting};
@@ -188,6 +150,8 @@ mod tests {
             ("<!--\n- no\n\n- no\n-->\n- a <!-- BLOCKED -->\n- b `<!--`\n- c `-->`", &["a", "b `<!--`", "c `-->`"]),
             ("\u{1b}[32m1. a\u{1b}[0m\n2. b\0", &["a", "b"]),
             ("- a\u{1b}]\n- b", &["a", "b"]),
+            ("-Parse it\n2.Fetch it\n\n*Emphasis*\n-v is a flag\n3.x is old", &["Parse it", "Fetch it"]),
+            ("- (none)\n- _Nothing left._\n- None of the tests pass", &["None of the tests pass"]),
             ("<!-- never closed\n- a", &["a"]),
             ("---\ntags:\n- no\n---\n- a", &["a"]),
             ("---\n- a\n---\n- b", &["a", "b"]),
@@ -213,6 +177,9 @@ mod tests {
             ("Deploy `BLOCKED: a key`", Blocked),
             ("Deploy\n  BLOCKED: a key", Blocked),
             ("Deploy\n  - BLOCKED: a key", Blocked),
+            ("Deploy\n  - BLOCKED on a key", Blocked),
+            ("Deploy\n  - the proxy\n  BLOCKED: a key", Blocked),
+            ("Deploy\n  - the proxy\n    BLOCKED: a key\n  - the site", Open),
             ("Deploy\n  - the proxy, BLOCKED: a key\n  - the site", Open),
             ("Deploy (blocked on a key)", Blocked),
             ("Blocked: a key", Blocked),
@@ -250,8 +217,10 @@ mod tests {
 
     #[test]
     fn a_time_that_cannot_be_read_leaves_the_item_open_and_says_so() {
-        let queue = parse("# Queue\n<!-- two\nlines -->\n- Train, WAITING until 04/05/2031");
-        assert_eq!(queue.open, 1);
-        assert!(queue.error.unwrap().starts_with("queue.md:4: "));
+        for time in ["04/05/2031", "2031-05-05 11pm", "2031-05-05 14.30", "2031-05-05 25:00"] {
+            let queue = parse(&format!("# Queue\n<!-- two\nlines -->\n- Train, WAITING until {time}"));
+            assert_eq!(queue.open, 1, "{time}");
+            assert!(queue.error.unwrap().starts_with("queue.md:4: "));
+        }
     }
 }

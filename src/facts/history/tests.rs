@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::path::Path;
 use std::time::Duration;
 
+use clap::ValueEnum;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -12,7 +13,7 @@ use super::*;
 use crate::git::{self, Git};
 use crate::process::run_limited;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Action {
     Code,
     Reword,
@@ -42,27 +43,9 @@ struct Model {
 }
 
 fn moves() -> impl Strategy<Value = Vec<Move>> {
-    use Action::*;
-    let actions = [
-        Code,
-        Code,
-        Code,
-        Reword,
-        Rewrap,
-        Rewrap,
-        Delete,
-        Elsewhere,
-        Transcript,
-        OurLog,
-        OurLogAmended,
-        OurSetup,
-        Nothing,
-        MergeKeepingOurs,
-        MergeTakingTheirs,
-        MergeJoining,
-    ];
+    let actions = [Action::value_variants(), &[Action::Code, Action::Code, Action::Rewrap]].concat();
     let back = prop_oneof![3 => Just(0_usize), 1 => 0..5_usize];
-    prop::collection::vec((prop::sample::select(actions.to_vec()), back, 0..6_usize, 1..1000_i64), 1..24)
+    prop::collection::vec((prop::sample::select(actions), back, 0..6_usize, 1..1000_i64), 1..24)
 }
 
 fn build(moves: &[Move], prefix: &str) -> Vec<Model> {

@@ -157,3 +157,18 @@ fn unpushed_commits_follow_pushes_and_resets() {
     project.git(&["reset", "-q", "--hard", "HEAD~"]);
     assert_ahead(1);
 }
+
+#[test]
+fn a_file_whose_words_git_does_not_follow_has_no_age() {
+    let project = written();
+    fs::rename(project.path("INTENT.md"), project.path("goal.md")).unwrap();
+    std::os::unix::fs::symlink("goal.md", project.path("INTENT.md")).unwrap();
+    project.commit("Link it", 0.0);
+    assert_has(&line(&project, "INTENT.md"), "INTENT.md is of unknown age: it is a link");
+
+    project.git(&["checkout", "-q", "--orphan", "anew"]);
+    project.git(&["rm", "-q", "--cached", "devlog.md"]);
+    project.write(".git/info/exclude", "devlog.md\n");
+    work(&project, "a");
+    assert_eq!(line(&project, "devlog.md"), "");
+}
