@@ -96,7 +96,9 @@ impl Facts {
 
     /// Files with uncommitted changes, less the briefs, which we commit ourselves.
     pub fn uncommitted(&self) -> Known<usize> {
-        let is_brief = |change: &Change| change.path.starts_with(DATA_LAKE) && self.project.path(&change.path).exists();
+        let is_brief = |change: &Change| {
+            change.path.starts_with(DATA_LAKE) && self.project.path(&change.path).symlink_metadata().is_ok()
+        };
         Ok(self.changes()?.iter().filter(|change| !is_brief(change)).count())
     }
 

@@ -189,6 +189,7 @@ fn read(project: &Project, config: &Config, file: &Listed) -> io::Result<Content
     let secret = if has_secret_name(&path) {
         Some("its name suggests a secret")
     } else {
+        let words = words.or_else(|| text_among_zeros(&bytes));
         words.filter(|words| sessions::holds_secret(config, words)).map(|_| "it seems to hold a secret")
     };
     if let Some(why) = secret {
@@ -205,6 +206,13 @@ pub fn plain_text(bytes: &[u8]) -> Option<String> {
     let is_binary = bytes.starts_with(b"%PDF") || (!has_bom && bytes.iter().take(8000).any(|byte| *byte == 0));
     let is_quick = has_bom || bytes.len() <= DECODE_LIMIT || str::from_utf8(bytes).is_ok();
     (!is_binary).then(|| if is_quick { text::decode(bytes) } else { String::from_utf8_lossy(bytes).into() })
+}
+
+/// UTF-16 with no BOM, or a log with stray zeros, looks binary and may hold a secret all the same.
+fn text_among_zeros(bytes: &[u8]) -> Option<String> {
+    let sample = bytes.iter().take(8000).filter(|byte| **byte != 0);
+    let legible = sample.clone().filter(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()).count();
+    (legible * 10 > sample.count() * 9).then(|| String::from_utf8_lossy(bytes).replace('\0', ""))
 }
 
 fn has_secret_name(path: &Path) -> bool {

@@ -52,6 +52,8 @@ fn a_secret_is_found_inside_text_of_any_encoding_and_word_files() {
     project.configure("log.redact", r"['CASE-\d+']");
     project.brief("[notes] *.md", format!("Use {}.", key()));
     project.brief("wide.txt", utf16(&key()));
+    project.brief("no-bom.txt", &utf16(&format!("Voilà the key: {}", key()))[2..]);
+    project.brief("terminal.log", format!("$ env\0\n{}", key()));
     project.brief("keys/plan.docx", word_file(&[("document.xml", &format!("<w:t>{}</w:t>", key()))]));
     project.brief("keys/none.md", "Ask for a password first.");
     project.brief("case.md", "See CASE-1234.");
