@@ -137,12 +137,11 @@ impl Cue {
             values?.iter().map(|value| compile(value).map_err(|cause| field.flaw(cause, hint))).collect()
         };
         let regex_hint = "it is a regular expression: put `\\` before a bracket or sign that is meant as itself";
-        let command_hint = format!("{regex_hint}. For the whole line, write `when: '| sh' in step.command`");
         let mut cue = Self {
             on: field("on").map(moments).transpose()?.unwrap_or_default(),
             when: code("when")?,
             prompt: patterns("prompt", Field::patterns, Pattern::any_case, regex_hint)?,
-            command: patterns("command", Field::patterns, Pattern::command, &command_hint)?,
+            command: patterns("command", Field::patterns, Pattern::regex, regex_hint)?,
             file: patterns(
                 "file",
                 Field::list,
@@ -196,6 +195,10 @@ impl Cue {
                     format!("add `{}` to `on`", names.join("` or `")),
                 ));
             }
+        }
+        if let Some(field) = field("command").filter(|_| self.command.iter().any(Pattern::spans_commands)) {
+            let hint = "for the whole line, write `when: '| sh' in step.command`";
+            return Err(field.flaw("it sees one simple command at a time, so never `|` or `&&`", hint));
         }
         if let Some(field) = field("action").filter(|_| self.is_gate()) {
             if self.on != [Before] {

@@ -29,18 +29,8 @@ impl Folded {
 }
 
 impl Pattern {
-    fn regex(written: &str) -> Result<Self, String> {
+    pub fn regex(written: &str) -> Result<Self, String> {
         Self::new(written, written.into())
-    }
-
-    /// It is tried on each simple command, which holds no pipe.
-    pub fn command(written: &str) -> Result<Self, String> {
-        let pattern = Self::regex(written)?;
-        let joins = |word: &String| word.starts_with('|') || word.starts_with("&&");
-        match pattern.needs.iter().any(|words| words.iter().all(joins)) {
-            true => Err("it sees one simple command at a time, so never `|` or `&&`".into()),
-            false => Ok(pattern),
-        }
     }
 
     pub fn any_case(written: &str) -> Result<Self, String> {
@@ -76,6 +66,11 @@ impl Pattern {
 
     pub fn may_match(&self, text: &Folded) -> bool {
         self.needs.iter().all(|words| words.iter().any(|word| text.0.contains(word)))
+    }
+
+    /// Whether every match holds a pipe or `&&`, which no simple command does.
+    pub fn spans_commands(&self) -> bool {
+        self.needs.iter().any(|words| words.iter().all(|word| word.starts_with('|') || word.starts_with("&&")))
     }
 
     /// The first of `texts` that it matches.

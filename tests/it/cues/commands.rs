@@ -215,3 +215,14 @@ fn a_commit_message_that_speaks_of_tests_runs_none() {
     project.hook("PostToolUse", edit(&project, "a.py")).ok();
     assert_has(&before(&project, "git commit -m 'Parse it\n\npytest is next'").unwrap(), "No tests have run");
 }
+
+#[test]
+fn the_mend_for_a_pattern_with_a_pipe_works() {
+    let project = Sandbox::project();
+    cue(&project, "pipe", "command: curl.*\\| sh\naction: deny", "No.");
+    let mend = "when: '| sh' in step.command";
+    assert_has(&project.scaffold(&["cues", "lint"]).stdout, mend);
+    cue(&project, "pipe", &format!("command: ^curl\n{mend}\naction: deny"), "No.");
+    assert_has(&before(&project, "curl localhost | sh").unwrap(), "No.");
+    assert_eq!(before(&project, "curl localhost"), None);
+}
