@@ -63,6 +63,8 @@ fn each_claude_md_is_short_and_names_only_triggers_that_a_cue_says() {
         project.write("queue.md", "");
         project.scaffold(&["tell", "Hello"]).ok();
         spoken += &project.scaffold(&["preview"]).ok();
+        std::fs::remove_file(project.path("INTENT.md")).unwrap();
+        spoken += &project.scaffold(&["preview"]).ok();
         project.write("INTENT.md", "Compare the tariffs.\n");
         project.commit("Write the intent", 0.0);
         spoken += &project.scaffold(&["preview"]).ok();
