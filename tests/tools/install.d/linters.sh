@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# The type checker and the linter for look.mjs.
+# The linters of .ci/run: for shell, and for look.mjs with its type checker.
+apt_install shellcheck:shellcheck
 need npm "install Node.js 20 or later from https://nodejs.org"
 if [ ! -x cache/javascript/node_modules/.bin/oxlint ]; then
     npm install --prefix cache/javascript --ignore-scripts --no-audit --no-fund \
