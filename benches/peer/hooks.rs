@@ -21,7 +21,8 @@ pub fn step_among_cues(rig: &Rig) -> Result<()> {
             2 => format!("on: [before, after]\nfile: 'area{n}/**/*.rs'"),
             _ => format!("on: after\nfile: '*.kind{n}'\nwhen: file.lines > 500\nevery: 20 steps"),
         };
-        project.write(&format!(".scaffold/cues/rule-{n}.md"), &format!("---\n{trigger}\n---\nRule {n} holds here.\n"))?;
+        project
+            .write(&format!(".scaffold/cues/rule-{n}.md"), &format!("---\n{trigger}\n---\nRule {n} holds here.\n"))?;
     }
     bash(&project, "PostToolUse", "make target97")?.saying("Rule 97")?;
     unmatched_step(&project, "The same, among 100 cues", 5.0)
@@ -31,7 +32,9 @@ fn unmatched_step(project: &Project, case: &str, times: f64) -> Result<()> {
     let step = |event| bash(project, event, "cargo test --quiet && ls src")?.silent();
     let [before, after, shell] = race(
         301,
-        [&mut |_| step("PreToolUse"), &mut |_| step("PostToolUse"), &mut |_| project.shell("true", "{}".into()).silent()],
+        [&mut |_| step("PreToolUse"), &mut |_| step("PostToolUse"), &mut |_| {
+            project.shell("true", "{}".into()).silent()
+        }],
     )?;
     // A hook that never reached the binary would be silent too.
     project.write(".scaffold/cues/control.md", "---\non: [before, after]\ncommand: ^ls\n---\nHeard.\n")?;

@@ -29,11 +29,13 @@ pub fn memory(rig: &Rig) -> Result<()> {
     let mut session = Session::new(rig, Tool::Scaffold, 1_000_000_000)?;
     // Stop leaves the publisher running, where `time` cannot see it, so this one is run directly.
     session.project.prompt("Go on.")?.silent()?;
-    let (publisher, started) = (session.project.shell(".scaffold/local/bin hook Publish", String::new()), Instant::now());
+    let (publisher, started) =
+        (session.project.shell(".scaffold/local/bin hook Publish", String::new()), Instant::now());
     let (catching_up, time) = (publisher.peak(rig)?, started.elapsed());
     session.check(true)?;
     table::at_most("Stop on a 1 GB transcript, the hook's memory", session.peak()?, None, MEMORY_GOAL, "MiB");
-    let case = format!("Committing all of that gigabyte at once ({} s), the largest process, git's included", time.as_secs());
+    let case =
+        format!("Committing all of that gigabyte at once ({} s), the largest process, git's included", time.as_secs());
     table::at_most(&case, catching_up, None, MEMORY_GOAL, "MiB");
     Ok(())
 }
@@ -103,7 +105,8 @@ pub struct Transcript {
 impl Transcript {
     pub fn new(project: &Project) -> Result<Self> {
         let script = "import inspect, cleanvibe.cli as c, cleanvibe.templates as t; print(inspect.getsource(c), inspect.getsource(t))";
-        let source: Vec<char> = rig::output(project.rig.command("python3").args(["-Xutf8", "-c", script]))?.chars().collect();
+        let source: Vec<char> =
+            rig::output(project.rig.command("python3").args(["-Xutf8", "-c", script]))?.chars().collect();
         let outputs = source.chunks(4000).map(|chunk| Value::String(chunk.iter().collect()).to_string()).collect();
         Ok(Self { file: File::create(&project.transcript)?, outputs, lines: 0 })
     }
@@ -113,7 +116,8 @@ impl Transcript {
         let (mut file, mut written) = (BufWriter::new(self.file.try_clone()?), 0);
         while written < bytes {
             let (n, output) = (self.lines, &self.outputs[self.lines / 2 % self.outputs.len()]);
-            let call = format!(r#"{{"type":"tool_use","id":"toolu_{n}","name":"Bash","input":{{"command":"cat {n}.py"}}}}"#);
+            let call =
+                format!(r#"{{"type":"tool_use","id":"toolu_{n}","name":"Bash","input":{{"command":"cat {n}.py"}}}}"#);
             let result = format!(r#"{{"type":"tool_result","tool_use_id":"toolu_{n}","content":{output}}}"#);
             let step = self.line("assistant", &call) + &self.line("user", &result);
             file.write_all(step.as_bytes())?;

@@ -14,7 +14,8 @@ pub fn new(rig: &Rig) -> Result<()> {
         ensure!(project.git(&["status", "--porcelain"])?.is_empty(), "`new` left files uncommitted");
         Ok(time)
     };
-    let times = race(21, [&mut |round| generate(Tool::Scaffold, round), &mut |round| generate(Tool::Cleanvibe, round)])?;
+    let times =
+        race(21, [&mut |round| generate(Tool::Scaffold, round), &mut |round| generate(Tool::Cleanvibe, round)])?;
     table::faster("`new`", times, Some(4.0));
     Ok(())
 }
@@ -24,7 +25,13 @@ pub fn context(rig: &Rig) -> Result<()> {
     let (greeting, _) = ours.hook("SessionStart", json!({"source": "startup"}))?.answer()?;
     let (start, peers) = (ours.read("CLAUDE.md")?.len() + greeting.len(), peer.read("CLAUDE.md")?.len());
     table::at_most("Text in the agent's context at the start", start as f64, Some(peers as f64), Some(3000.0), "bytes");
-    table::at_most("Text that a tick's hook adds", said_on_tick(&ours)?, Some(said_on_tick(&peer)?), Some(400.0), "bytes");
+    table::at_most(
+        "Text that a tick's hook adds",
+        said_on_tick(&ours)?,
+        Some(said_on_tick(&peer)?),
+        Some(400.0),
+        "bytes",
+    );
     Ok(())
 }
 

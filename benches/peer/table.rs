@@ -39,7 +39,8 @@ pub fn row(case: &str, ours: &str, beside: &str, ratio: &str, goal: Goal) {
 
 /// Beside the peer, with the goal of being `times` as fast.
 pub fn faster(case: &str, [ours, peer]: [f64; 2], times: Option<f64>) {
-    let ratio = if ours <= peer { format!("{:.1}× faster", peer / ours) } else { format!("{:.1}× slower", ours / peer) };
+    let ratio =
+        if ours <= peer { format!("{:.1}× faster", peer / ours) } else { format!("{:.1}× slower", ours / peer) };
     let words = |times: f64| if times > 1.0 { format!("{times}× faster") } else { "no slower".into() };
     let goal = times.map(|times| (words(times), ours * times <= peer));
     row(case, &ms(ours), &format!("cleanvibe {}", ms(peer)), &ratio, goal);
