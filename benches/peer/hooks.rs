@@ -71,7 +71,7 @@ pub fn prompt_by_meaning(rig: &Rig) -> Result<()> {
     project.write(".scaffold/config.toml", &format!("format = 1\n[cues]\nmodel = '{TOOLS}/all-MiniLM-L6-v2'\n"))?;
     project.write(".scaffold/cues/schema.md", "---\nabout: database schema migrations\nevery: 1ms\n---\nHeard.\n")?;
     // It shares no word with the cue, so only the model can match it. Each is new, so none is cached.
-    let words = |round| format!("Alter the SQL table to add column number {round} in Postgres");
+    let words = |round| format!("Upgrade table {round} of our Postgres DB to the new SQL layout");
     let [time] = race(11, [&mut |round| project.prompt(&words(round))?.saying("Heard.")])?;
     table::at_most("A prompt matched by the model", time, None, Some(250.0), "ms");
     Ok(())

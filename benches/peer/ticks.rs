@@ -16,7 +16,7 @@ pub const QUEUE: &str = "# Queue\n\n- Parse the tariff table\n- Draw the chart\n
 pub fn tick(rig: &Rig) -> Result<()> {
     let mut ours_by_length = Vec::new();
     for (length, label, goal, rounds) in
-        [(10, "10", 4.0, 21), (10_000, "10,000", 10.0, 11), (100_000, "100,000", 60.0, 3)]
+        [(10, "10", 4.0, 21), (10_000, "10,000", 10.0, 21), (100_000, "100,000", 60.0, 7)]
     {
         let history = history(rig, length)?;
         let [ours, peer] = Tool::BOTH.map(|tool| Ticking::new(rig, tool, &history, length));

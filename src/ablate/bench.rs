@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -98,10 +97,9 @@ impl Bench {
     pub fn hide(&self, globs: &[&str]) -> Result<()> {
         let pathspecs = globs.iter().map(|glob| format!(":(glob){glob}"));
         let listed = git::output(Git::at(&self.checkout).command(["ls-files", "-z", "--"]).args(pathspecs))?;
-        let files: Vec<_> =
-            listed.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(OsStr::from_bytes).collect();
+        let files: Vec<_> = git::list::read(&listed).collect();
         for some in files.chunks(200) {
-            run(&self.checkout, ["update-index", "--skip-worktree", "--"].map(OsStr::new).iter().chain(some))?;
+            run(&self.checkout, ["update-index", "--skip-worktree", "--"].map(PathBuf::from).iter().chain(some))?;
         }
         files.iter().try_for_each(|file| remove(&self.checkout.join(file)))
     }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io::{Seek, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -12,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Result, ensure};
 
 use super::plan::{Plan, Undo};
-use crate::git::{self, Git};
+use crate::git::{self, Git, list};
 use crate::problem::{self, problem};
 use crate::process;
 
@@ -32,10 +31,9 @@ pub(super) fn make_ready(root: &Path, undo: &mut Undo) -> Result<()> {
         return git.run(["init", "-q"]).map(drop);
     }
     let state = PathBuf::from(git.run(["rev-parse", "--absolute-git-dir"])?);
-    let marks = ["rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG"];
-    match marks.iter().find(|mark| state.join(mark).exists()) {
-        Some(mark) => Err(problem(
-            format!("git is busy ({mark}), so nothing was changed"),
+    match git.under_way(&state) {
+        Some(operation) => Err(problem(
+            format!("git is busy with {operation}, so nothing was changed"),
             "finish or abort that, then try again",
         )),
         None => Ok(()),
@@ -97,7 +95,7 @@ pub fn uncommitted(root: &Path, paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> 
         &["diff", "--cached", "--name-only", "--relative", "--no-renames"],
     ] {
         let mut command = Git::at(root).command(["--literal-pathspecs"]);
-        found.extend(listed(&git::output(command.args(args).args(["-z", "--"]).args(paths))?));
+        found.extend(list::read(&git::output(command.args(args).args(["-z", "--"]).args(paths))?));
     }
     Ok(found)
 }
@@ -111,17 +109,13 @@ fn ignored(root: &Path, paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
         "git check-ignore failed: {}",
         String::from_utf8_lossy(&output.stderr)
     );
-    Ok(listed(&output.stdout).collect())
-}
-
-fn listed(output: &[u8]) -> impl Iterator<Item = PathBuf> {
-    output.split(|byte| *byte == 0).filter(|path| !path.is_empty()).map(|path| OsStr::from_bytes(path).into())
+    Ok(list::read(&output.stdout).collect())
 }
 
 /// A folder of briefs can hold more names than a command line.
 fn as_input(paths: &[PathBuf]) -> Result<std::fs::File> {
     let mut file = tempfile::tempfile()?;
-    file.write_all(&paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]).collect::<Vec<_>>().concat())?;
+    file.write_all(&list::write(paths))?;
     file.rewind()?;
     Ok(file)
 }

@@ -1,5 +1,6 @@
 //! Git, behind one door.
 
+pub mod list;
 pub mod repository;
 pub mod stream;
 
@@ -33,6 +34,17 @@ pub const INHERITED: [&str; 9] = [
     "GIT_ICASE_PATHSPECS",
 ];
 
+/// What git leaves in its folder while an operation is under way.
+const UNDER_WAY: [(&str, &str); 7] = [
+    ("rebase-merge", "a rebase"),
+    ("rebase-apply", "a rebase"),
+    ("MERGE_HEAD", "a merge"),
+    ("CHERRY_PICK_HEAD", "a cherry-pick"),
+    ("REVERT_HEAD", "a revert"),
+    ("sequencer", "a cherry-pick or revert"),
+    ("BISECT_LOG", "a bisect"),
+];
+
 pub fn message(subject: &str, kind: &str) -> String {
     format!("{subject}\n\n{TRAILER}: {kind}\n")
 }
@@ -61,6 +73,16 @@ impl Git {
             .args(args)
             .stdin(Stdio::null());
         command
+    }
+
+    /// The operation that has yet to be finished or aborted, as in "a rebase". `own_dir` holds this work tree's HEAD.
+    pub fn under_way(&self, own_dir: &Path) -> Option<&'static str> {
+        // In a reftable repository, some markers are refs with no file.
+        let has_reftable = own_dir.join("reftable").exists();
+        let is_ref =
+            |marker: &str| marker.ends_with("_HEAD") && self.run(["rev-parse", "-q", "--verify", marker]).is_ok();
+        let is_left = |marker| own_dir.join(marker).exists() || (has_reftable && is_ref(marker));
+        UNDER_WAY.into_iter().find(|(marker, _)| is_left(*marker)).map(|(_, operation)| operation)
     }
 
     /// Its output, less the last line end.

@@ -15,8 +15,8 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::parts::put;
-use super::repo::{self, Head, Repo};
-use crate::git::{self, Git};
+use super::repo::{Head, Repo};
+use crate::git::{self, Git, list};
 use crate::problem::problem;
 use crate::project::{Project, state};
 use crate::{process, text};
@@ -85,7 +85,7 @@ impl Draft<'_> {
         let tree = String::from_utf8(git::output(&mut self.git(&["write-tree"]))?)?.trim().to_owned();
 
         let changes = git::output(&mut self.git(&["diff-tree", "-r", "-z", "--no-renames", &base, &tree]))?;
-        let changes: Vec<PathBuf> = repo::paths(&changes).collect();
+        let changes: Vec<PathBuf> = list::read(&changes).collect();
         let (mut entries, mut ours, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
         for change in changes.chunks_exact(2) {
             let about = change[0].to_string_lossy();
@@ -219,12 +219,12 @@ pub fn restore(repo: &Repo, ours: &[PathBuf], theirs: &[PathBuf]) -> Result<()> 
         return Ok(());
     }
     let reset = ["--literal-pathspecs", "reset", "-q", "--pathspec-from-file=-", "--pathspec-file-nul"];
-    repo.feed(&mut repo.git.command(reset), &repo::list(ours.iter().chain(theirs)))?;
+    repo.feed(&mut repo.git.command(reset), &list::write(ours.iter().chain(theirs)))?;
     let tracked = git::output(&mut repo.git.command(["ls-files", "-z"]))?;
-    let tracked: BTreeSet<PathBuf> = repo::paths(&tracked).collect();
+    let tracked: BTreeSet<PathBuf> = list::read(&tracked).collect();
     let (tracked, untracked): (Vec<_>, Vec<_>) = ours.iter().partition(|path| tracked.contains(*path));
     for path in untracked {
         let _ = fs::remove_file(repo.root.join(path));
     }
-    repo.feed(&mut repo.git.command(["checkout-index", "-z", "-f", "-u", "--stdin"]), &repo::list(tracked)).map(drop)
+    repo.feed(&mut repo.git.command(["checkout-index", "-z", "-f", "-u", "--stdin"]), &list::write(tracked)).map(drop)
 }

@@ -11,19 +11,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use crate::git::{self, Git};
+use crate::git::{self, Git, list};
 use crate::project::{LOCAL, Project, SESSIONS};
-
-/// What git leaves in its folder while an operation is under way.
-const UNDER_WAY: [(&str, &str); 7] = [
-    ("rebase-merge", "a rebase"),
-    ("rebase-apply", "a rebase"),
-    ("MERGE_HEAD", "a merge"),
-    ("CHERRY_PICK_HEAD", "a cherry-pick"),
-    ("REVERT_HEAD", "a revert"),
-    ("sequencer", "a cherry-pick or revert"),
-    ("BISECT_LOG", "a bisect"),
-];
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -77,11 +66,7 @@ impl Repo {
 
     /// Where HEAD is if git is quiet, or else why it is not.
     pub fn quiet(&self) -> Result<Head, String> {
-        // In a reftable repository, some of these are refs with no file.
-        let has_reftable = self.git_dir.join("reftable").exists();
-        let is_ref = |marker: &str| has_reftable && marker.ends_with("_HEAD") && self.resolve(marker).is_some();
-        let is_left = |marker| self.git_dir.join(marker).exists() || is_ref(marker);
-        if let Some((_, operation)) = UNDER_WAY.into_iter().find(|(marker, _)| is_left(*marker)) {
+        if let Some(operation) = self.git.under_way(&self.git_dir) {
             return Err(format!("{operation} is under way; finish or abort it"));
         }
         let Ok(branch) = self.git.run(["symbolic-ref", "-q", "HEAD"]) else {
@@ -104,9 +89,9 @@ impl Repo {
         self.quiet()
     }
 
-    /// A [`list`] of the project's paths, from the top of the work tree.
+    /// A list of the project's paths, from the top of the work tree.
     pub fn full<'a>(&self, paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
-        list(paths.into_iter().map(|path| self.prefix.join(path)))
+        list::write(paths.into_iter().map(|path| self.prefix.join(path)))
     }
 
     pub fn resolve(&self, name: &str) -> Option<String> {
@@ -132,7 +117,7 @@ impl Repo {
     /// The project's paths at which the index differs from HEAD.
     pub fn staged(&self, head: &Head) -> Result<BTreeSet<PathBuf>> {
         let asked = ["diff-index", "--cached", "--name-only", "--relative", "-z", &self.base(head)?, "--"];
-        Ok(paths(&git::output(&mut self.git.command(asked))?).collect())
+        Ok(list::read(&git::output(&mut self.git.command(asked))?).collect())
     }
 
     /// Whether the file in the work tree is this blob.
@@ -153,14 +138,4 @@ impl Repo {
         file.rewind()?;
         git::output(command.process_group(0).stdin(file))
     }
-}
-
-/// Reads a list as git's `-z` writes it.
-pub fn paths(list: &[u8]) -> impl Iterator<Item = PathBuf> {
-    list.split(|byte| *byte == 0).filter(|path| !path.is_empty()).map(|path| OsStr::from_bytes(path).into())
-}
-
-/// Writes a list as git's `-z` reads it.
-pub fn list<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> Vec<u8> {
-    paths.into_iter().flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat()).collect()
 }
