@@ -253,6 +253,8 @@ impl Sandbox {
     /// Waits for the background work that the end of a turn started.
     pub fn settle(&self) {
         self.scaffold(&["hook", "Publish"]).ok();
+        // That one may have overtaken a publisher that was slow to start.
+        let _ = fs::File::open(self.path(".scaffold/local/log/queue.lock")).and_then(|queue| queue.lock());
     }
 
     /// The journal's entries of one kind, such as `tick_ran`.
