@@ -6,7 +6,6 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
@@ -14,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::cue::{Cue, Flaw};
 use crate::project::config::Config;
 use crate::project::{self, CUES, Project, state};
-use crate::text;
+use crate::{facts, text};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/hooks/cues");
 static READY_MADE: Dir = include_dir!("$CARGO_MANIFEST_DIR/hooks/library");
@@ -177,7 +176,7 @@ fn survey(project: &Project) -> (Vec<Found>, u64, bool) {
     let mut hasher = DefaultHasher::new();
     (env!("CARGO_PKG_VERSION"), std::env::home_dir()).hash(&mut hasher);
     BUILT_IN.files().for_each(|file| file.contents().hash(&mut hasher));
-    let (mut found, mut is_settled, clock) = (Vec::new(), true, SystemTime::now());
+    let (mut found, mut is_settled) = (Vec::new(), true);
     let mut folders = vec![(Origin::Project, String::new(), project.path(CUES))];
     folders.extend(user_folder().map(|folder| (Origin::User, String::new(), folder)));
     while let Some((origin, prefix, folder)) = folders.pop() {
@@ -201,7 +200,7 @@ fn survey(project: &Project) -> (Vec<Found>, u64, bool) {
             } else if let Some(stem) = name.strip_suffix(".md").or(name.strip_suffix(".markdown")) {
                 if let Ok(file) = file {
                     (file.ino(), file.len(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
-                    is_settled &= is_older_than_its_clock_grain(&file, clock);
+                    is_settled &= facts::is_stamp_sure(&file);
                 }
                 (origin, path.as_os_str()).hash(&mut hasher);
                 found.push(Found { origin, name: format!("{prefix}{stem}"), path });
@@ -210,12 +209,6 @@ fn survey(project: &Project) -> (Vec<Found>, u64, bool) {
     }
     found.sort_by(|a, b| (a.origin, a.path.as_os_str()).cmp(&(b.origin, b.path.as_os_str())));
     (found, hasher.finish(), is_settled)
-}
-
-fn is_older_than_its_clock_grain(file: &Metadata, clock: SystemTime) -> bool {
-    let changed = SystemTime::UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
-    let grain = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
-    clock.duration_since(changed).map_or(true, |age| age > grain)
 }
 
 #[cfg(test)]

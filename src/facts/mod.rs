@@ -218,7 +218,7 @@ fn stamp(file: &Metadata) -> String {
 }
 
 /// File times are coarse, so a second write just after the first may leave the stamp as it was.
-fn is_stamp_sure(file: &Metadata) -> bool {
+pub fn is_stamp_sure(file: &Metadata) -> bool {
     let grain = if file.ctime_nsec() == 0 { 2000 } else { 20 };
     (Utc::now().timestamp_millis() - (file.ctime() * 1000 + file.ctime_nsec() / 1_000_000)).abs() > grain
 }
