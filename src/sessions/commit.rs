@@ -18,7 +18,7 @@ use super::parts::put;
 use super::repo::{Head, Repo};
 use crate::git::{self, Git, list};
 use crate::problem::problem;
-use crate::project::{Project, state};
+use crate::project::{Project, SESSIONS, state};
 use crate::{process, text};
 
 /// For each of the user's hooks, and for signing.
@@ -27,11 +27,20 @@ const LANDING: &str = "log/landing.json";
 
 /// The index goes first: a commit made between the steps then includes the log. In the other
 /// order it would delete it. One shell runs them all, so that our death cannot part them.
-const LAND: &str = r#"set -e
-test "$(git symbolic-ref -q HEAD)" = "$2"
-git update-index -z --add --replace --index-info <"$1/entries"
-git checkout-index -z -f -u --stdin <"$1/ours"
-git update-ref -m "commit: $5" "$2" "$3" "$4" </dev/null
+///
+/// Another git may meanwhile write back an index that it read before ours, as `commit` and `rebase --abort` do.
+/// The next commit would then delete the log, so the index is looked at once more.
+const LAND: &str = r#"
+is_on() { test "$(git symbolic-ref -q HEAD)" = "$1"; }
+stage() {
+    git update-index -z --add --replace --index-info <"$1/entries" || return
+    # Without -u it needs no lock. Old files beside new entries would be staged by the next `git add -A`.
+    git checkout-index -z -f -u --stdin <"$1/ours" || git checkout-index -z -f --stdin <"$1/ours"
+}
+is_on "$2" || { echo "HEAD has left the branch" >&2; exit 1; }
+stage "$1" && git update-ref -m "commit: $5" "$2" "$3" "$4" </dev/null || exit
+git --literal-pathspecs diff-index --quiet --cached "$3" -- "$6" ||
+    { is_on "$2" && test "$(git rev-parse HEAD)" = "$3" && stage "$1"; }
 exit 0"#;
 
 pub struct Draft<'a> {
@@ -135,6 +144,7 @@ impl Draft<'_> {
         let old = self.head.commit.as_deref().unwrap_or_default();
         let mut command = self.shell(LAND);
         command.arg("sh").arg(self.scratch).args([&self.head.branch, &made.commit, old, &made.subject]);
+        command.arg(self.repo.prefix.join(SESSIONS));
         let landed = command.process_group(0).stdin(lock.try_clone()?).output()?;
         if !landed.status.success() {
             // If this fails too, the record stays for the next publisher.

@@ -144,7 +144,7 @@ impl Publisher<'_> {
                 Ok(true) => break,
                 Ok(false) => {}
                 // Someone else's git got in our way, which is no fault.
-                Err(error) if attempt < ATTEMPTS && (met_a_lock(&error) || was_overtaken(repo, &head)) => {}
+                Err(error) if was_overtaken(repo, &head) || (attempt < ATTEMPTS && met_a_lock(&error)) => {}
                 Err(error) => return Err(error),
             }
         }

@@ -79,6 +79,30 @@ fn a_lock_that_is_held_for_a_moment_as_we_land_is_no_trouble() {
     session.assert_logged();
 }
 
+#[test]
+fn an_old_index_that_another_git_writes_back_as_we_land_does_not_undo_the_log() {
+    let session = Session::new();
+    session.turn("one");
+    let wrapper = r#"case "$*" in update-ref*) "$git" read-tree HEAD && touch ~/met ;; esac; exec "$git" "$@""#;
+    wrap_git(&session, wrapper);
+    session.turn("two");
+    assert!(session.home().join("met").exists());
+    session.assert_logged();
+}
+
+#[test]
+fn a_commit_that_takes_our_entries_and_the_lock_leaves_no_old_files_behind() {
+    let session = Session::new();
+    session.turn("one");
+    let wrapper = r#""$git" "$@" || exit
+        case "$*" in *--index-info*) "$git" commit -qm Theirs && touch .git/index.lock ;; esac"#;
+    wrap_git(&session, wrapper);
+    session.say("two");
+    session.settle();
+    fs::remove_file(session.path(".git/index.lock")).unwrap();
+    session.assert_logged();
+}
+
 /// Puts a script in git's place. It has the real one as `$git`.
 fn wrap_git(session: &Session, script: &str) {
     let git = which::which_in("git", Some(&session.env["PATH"]), "/").unwrap();
