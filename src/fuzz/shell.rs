@@ -33,7 +33,7 @@ const WAYS: &[&str] = &[
     ": \"${u:-$( …\n)}\"", ": $(( $( …\n) + 1 ))", ": `‹›`", ": \"a `‹›`\"", "cat <( …\n)", ": >a$( …\n)",
     ": <<E\nit's\nE\n…", ": <<F\nit's $( …\n)\nF\n:", ": $((1 << 2)); …", "((1 << 2)); …", ": $'a\\'b'; …",
     "bash -c «»", "bash -o pipefail -ec «»", "eval «»", "bash <<< «»", "bash <<'G'\n…\nG\n:", "A=1 B+='a b' bash -c «»",
-    "env -u A B=1 nice -n 1 timeout 9 bash -c «»", "2>&1 command bash -c «»", "( trap «» EXIT )",
+    "env -u A B=1 nice -n 1 bash -c «»", "2>&1 command bash -c «»", "( trap «» EXIT )",
 ];
 
 #[test]
