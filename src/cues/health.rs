@@ -76,7 +76,7 @@ pub fn report(
         let more = faults.split_off(NAMED).len();
         faults.push(format!("and {more} more; see `scaffold cues lint`"));
     }
-    let what = sessions::redact(&facts.config, &text::one_line(&faults.join("; "), 1200));
+    let what = sessions::excerpt(&facts.config, &faults.join("; "), 1200);
     if troubles::current(project).get(&Kind::Cue).is_some_and(|trouble| trouble.what == what) {
         return Ok(false);
     }

@@ -8,7 +8,7 @@ use chrono::Local;
 use crate::facts::{Facts, briefs};
 use crate::project::inbox::Inbox;
 use crate::project::{DATA_LAKE, SESSIONS};
-use crate::{sessions, text};
+use crate::sessions;
 use quote::{Quote, Source};
 use subject::Subject;
 
@@ -46,7 +46,7 @@ impl OneWay {
                 names.push(subject.name());
                 one_way.quotes.extend(quotes.into_iter().map(|Quote { place, text }| Quote {
                     place,
-                    text: text::one_line(&sessions::redact(&facts.config, &text), quote::CHARACTERS),
+                    text: sessions::excerpt(&facts.config, &text, quote::CHARACTERS),
                 }));
             }
         }

@@ -202,7 +202,8 @@ impl View {
             );
             return Some(Flaw::new(line, "`run` took too long, and was cut off", hint));
         }
-        let what = || format!("`run` could not start: {}", text::one_line(&finished.stdout, 200));
+        let what =
+            || format!("`run` could not start: {}", sessions::excerpt(&self.scope.facts.config, &finished.stdout, 200));
         matches!(finished.code, Some(126 | 127)).then(|| Flaw::new(line, what(), "check the program's name, and PATH"))
     }
 }

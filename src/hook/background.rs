@@ -5,12 +5,12 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 
 use crate::facts::{self, Facts};
+use crate::process;
 use crate::project::troubles::{self, Kind};
 use crate::project::{Project, SEEN};
 use crate::sessions::{self, Also};
 use crate::tick::clock::Clock;
 use crate::tick::{self, notify};
-use crate::{process, text};
 
 /// Commits the log and the briefs, pushes, and sends the notifications that are due.
 pub fn publish(project: &Project, clock: &dyn Clock) -> Result<()> {
@@ -42,7 +42,7 @@ pub fn notify_soon(facts: &Facts) -> Result<()> {
 
 /// Tells the person of a dialog that we cannot decline.
 pub fn report_dialog(facts: &Facts, words: &str) -> Result<()> {
-    let words = text::one_line(&sessions::redact(&facts.config, words), 300);
+    let words = sessions::excerpt(&facts.config, words, 300);
     troubles::raise(&facts.project, Kind::Dialog, &format!("Claude Code waits for you: {words}"), facts.now)?;
     notify_soon(facts)
 }

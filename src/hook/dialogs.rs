@@ -9,8 +9,8 @@ use crate::claude::payload::{Reply, Step};
 use crate::claude::presence::{self, Presence};
 use crate::project::journal::{self, Event};
 use crate::project::owner::{Mode, Owner};
+use crate::sessions;
 use crate::tick::notify::{self, Topic};
-use crate::{sessions, text};
 
 impl Hook<'_> {
     pub(super) fn permission_asked(&self, step: &Step) -> Result<Reply> {
@@ -45,7 +45,7 @@ impl Hook<'_> {
         if !matches!(self.role, Role::Owned(_)) {
             return Ok(());
         }
-        let detail = text::one_line(&sessions::redact(&self.facts.config, &step.subject), 300);
+        let detail = sessions::excerpt(&self.facts.config, &step.subject, 300);
         notify::queue(&self.facts, Topic::NeedsYou, &format!("Declined {}: {detail}", step.tool))?;
         journal::record(self.project(), self.clock.now(), Event::Declined { tool: step.tool.clone(), detail })?;
         background::notify_soon(&self.facts)

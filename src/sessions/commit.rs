@@ -18,8 +18,8 @@ use super::parts::put;
 use super::repo::{Head, Repo};
 use crate::git::{self, Git, list};
 use crate::problem::problem;
+use crate::process;
 use crate::project::{Project, SESSIONS, state};
-use crate::{process, text};
 
 /// For each of the user's hooks, and for signing.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -149,7 +149,7 @@ impl Draft<'_> {
         if !landed.status.success() {
             // If this fails too, the record stays for the next publisher.
             let _ = undo_landing(project, self.repo);
-            bail!("git failed: {}", text::one_line(&String::from_utf8_lossy(&landed.stderr), 300));
+            bail!("git failed: {}", String::from_utf8_lossy(&landed.stderr).trim());
         }
         fs::remove_file(project.local(LANDING))?;
         Ok(())

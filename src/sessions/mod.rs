@@ -25,7 +25,7 @@ pub use markdown::render;
 pub use names::PartName;
 pub use publish::{Also, NOT_COMMITTED, publish, publish_in_background, wait_for_publisher};
 pub use push::push_now;
-pub use redact::{Redactor, holds_secret, redact};
+pub use redact::{Redactor, excerpt, holds_secret, redact};
 pub use repo::why_git_is_busy;
 pub use spool::{collect, has_unread_besides, unpublished_bytes};
 pub use watch::{expect_reply, watch};

@@ -15,7 +15,7 @@ use super::names::{self, PRIVATE, PartName, twin};
 use super::parts::{Drafter, put};
 use super::redact::Redactor;
 use super::repo::{Head, Repo};
-use super::{push, redact, spool, watch};
+use super::{excerpt, push, spool, watch};
 use crate::project::config::Config;
 use crate::project::troubles::{self, Kind};
 use crate::project::{Project, SESSIONS, state};
@@ -76,8 +76,7 @@ pub fn publish(project: &Project, now: DateTime<Utc>, also: impl FnOnce() -> Res
     let report = |kind: Kind, outcome: Result<()>| match outcome {
         Ok(()) => troubles::clear(project, kind),
         Err(error) => {
-            // Redacted before it is cut short, since half a secret has no shape to know it by.
-            let cause = text::one_line(&redact(config, &format!("{error:#}")), 400);
+            let cause = excerpt(config, &format!("{error:#}"), 400);
             let hint = problem::hint(&error).map_or(String::new(), |hint| format!(" (hint: {hint})"));
             troubles::raise(project, kind, &(cause + &hint), now)
         }

@@ -61,6 +61,11 @@ pub fn redact(config: &Config, text: &str) -> String {
     Redactor::new(config).text(text).into_owned()
 }
 
+/// One short line. It is cut after it is redacted, since half a secret has no shape to know it by.
+pub fn excerpt(config: &Config, text: &str, width: usize) -> String {
+    crate::text::one_line(&redact(config, text), width)
+}
+
 pub fn holds_secret(config: &Config, text: &str) -> bool {
     !Redactor::new(config).secrets(text).is_empty()
 }

@@ -150,7 +150,9 @@ impl Supervisor<'_> {
             spend += tick::spend::settle(&project, clock, total)?;
             let failed = self.failure(&attempt);
             match failed.as_ref().filter(|failed| resumed.is_some() && is_failed_resume(&attempt.ending, failed)) {
-                Some(failed) => (resumed, rotation) = (None, Some(format!("resuming failed: {}", failed.reason()))),
+                Some(failed) => {
+                    (resumed, rotation) = (None, Some(format!("resuming failed: {}", failed.reason(&self.config))))
+                }
                 None => break (attempt, failed),
             }
             Inbox::update(&project, Inbox::put_back)?;
@@ -160,12 +162,14 @@ impl Supervisor<'_> {
             return Ok(Tick::CutOff);
         }
         let progress = tick::finish(&self.facts(), clock, resumed.as_ref().unwrap_or(&fresh), failed.as_ref())?;
-        let redact = |text: &str| sessions::redact(&self.config, text);
         Ok(match (failed, attempt.ending) {
-            (None, Ending::Finished(outcome)) => {
-                Tick::Done { progress, steps: attempt.steps, spend, last_words: redact(&outcome.text) }
-            }
-            (failed, _) => Tick::Failed(failed.map(|failed| redact(&failed.reason())).unwrap_or_default()),
+            (None, Ending::Finished(outcome)) => Tick::Done {
+                progress,
+                steps: attempt.steps,
+                spend,
+                last_words: sessions::redact(&self.config, &outcome.text),
+            },
+            (failed, _) => Tick::Failed(failed.map(|failed| failed.reason(&self.config)).unwrap_or_default()),
         })
     }
 

@@ -9,10 +9,11 @@ use super::notify::{self, Topic};
 use super::state::{Hold, LoopState, Turn};
 use crate::claude::headless::Failure;
 use crate::facts::{self, Facts};
+use crate::project::config::Config;
 use crate::project::inbox::Inbox;
 use crate::project::journal::{self, Event};
 use crate::project::troubles::{self, Kind};
-use crate::{sessions, text};
+use crate::sessions;
 
 const LONGEST_WAIT_AFTER_FAILURES: TimeDelta = TimeDelta::hours(2);
 const LONGEST_WAIT_FOR_PROGRESS: TimeDelta = TimeDelta::hours(16);
@@ -29,8 +30,9 @@ impl Failed {
         Self { kind, words: words.into(), resets_at: None }
     }
 
-    pub fn reason(&self) -> String {
-        let words = text::one_line(&self.words, 300);
+    /// Redacted.
+    pub fn reason(&self, config: &Config) -> String {
+        let words = sessions::excerpt(config, &self.words, 300);
         match self.kind {
             Failure::SignIn => format!("the sign-in failed ({words})"),
             Failure::UsageLimit => format!("a usage limit was reached ({words})"),
@@ -70,7 +72,7 @@ pub fn finish(facts: &Facts, clock: &dyn Clock, session: &str, failed: Option<&F
     })?;
     let Some(turn) = turn else {
         if let Some(failed) = failed.filter(|failed| failed.kind == Failure::BudgetSpent) {
-            troubles::raise(project, Kind::Budget, &failed.reason(), clock.now())?;
+            troubles::raise(project, Kind::Budget, &failed.reason(&facts.config), clock.now())?;
         }
         return Ok(false);
     };
@@ -105,7 +107,7 @@ fn ended_well(facts: &Facts, clock: &dyn Clock, turn: &Turn, progress: bool) -> 
 
 fn ended_badly(facts: &Facts, clock: &dyn Clock, failed: &Failed, progress: bool) -> Result<()> {
     let (project, now) = (&facts.project, clock.now());
-    let reason = sessions::redact(&facts.config, &failed.reason());
+    let reason = failed.reason(&facts.config);
     LoopState::update(project, |state| {
         state.failures = if progress { 1 } else { state.failures + 1 };
         let schedule = &facts.config.r#loop.schedule;

@@ -82,9 +82,10 @@ pub fn send(facts: &Facts) -> Result<()> {
 
 fn needs(facts: &Facts) -> Vec<String> {
     let blocked = facts.queue().items.iter().filter(|item| item.state == facts::queue::State::Blocked);
-    let blocked = blocked.map(|item| format!("Blocked: {}", text::one_line(&item.text, 300)));
+    let blocked = blocked.map(|item| format!("Blocked: {}", sessions::excerpt(&facts.config, &item.text, 300)));
     let questions = facts::intent::notes(&facts.project).open_questions;
-    let questions = questions.iter().map(|question| format!("Question: {}", text::one_line(question, 300)));
+    let questions =
+        questions.iter().map(|question| format!("Question: {}", sessions::excerpt(&facts.config, question, 300)));
     let briefs = facts.briefs();
     let briefs = briefs.held_back.iter().chain(&briefs.ignored).filter(|brief| !brief.is_temporary());
     let briefs = briefs.map(|brief| format!("Brief {}: {}", brief.name, brief.why));
@@ -107,9 +108,11 @@ fn run(facts: &Facts, line: &str, topic: Topic, message: &str) -> Result<(), Str
     match process::run_limited(&mut command, format!("{event}\n").as_bytes(), TIME_LIMIT) {
         Ok(finished) if finished.succeeded() => Ok(()),
         Ok(finished) if finished.timed_out => Err(format!("it took more than {} seconds", TIME_LIMIT.as_secs())),
-        Ok(finished) => {
-            Err(format!("status {}. {}", finished.code.unwrap_or(-1), text::one_line(&finished.stderr, 200)))
-        }
+        Ok(finished) => Err(format!(
+            "status {}. {}",
+            finished.code.unwrap_or(-1),
+            sessions::excerpt(&facts.config, &finished.stderr, 200)
+        )),
         Err(error) => Err(error.to_string()),
     }
 }

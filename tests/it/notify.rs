@@ -63,3 +63,14 @@ fn a_secret_in_the_briefs_is_worth_a_word_and_an_editors_files_are_not() {
     project.settle();
     assert_eq!(project.read(".git/messages"), "atlas: Brief credentials.json: its name suggests a secret\n");
 }
+
+#[test]
+fn a_secret_where_a_failures_words_are_cut_leaves_no_half_behind() {
+    let project = Sandbox::project();
+    let (head, tail) = ("ghp_Zq7Lm2Xw", "9Rt4Vb6Nc8Kd1Hf3Jg5Ps0YaEuTi");
+    project.configure("notify.command", &format!("'echo {} {head}{tail} >&2; exit 7'", "x".repeat(185)));
+    project.write("queue.md", "- Pay BLOCKED: a card\n");
+    project.settle();
+    assert_has(&project.troubles(), "x [REDACTED]");
+    assert!(!project.troubles().contains(head));
+}
