@@ -8,7 +8,9 @@ pub mod route;
 pub mod tools;
 
 use std::collections::BTreeMap;
+use std::fmt;
 
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -31,10 +33,11 @@ impl<'a> Request<'a> {
     /// agent reads the worker's file, a marker means nothing.
     pub fn marked(body: &'a [u8], marker: &str) -> Option<Self> {
         memchr::memmem::find(body, marker.as_bytes())?;
-        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(body).ok()?;
+        let mut reader = serde_json::Deserializer::from_slice(body);
+        let (fields, raw_messages) = reader.deserialize_map(FieldsAndMessages).ok()?;
+        reader.end().ok()?;
         let system: Value = serde_json::from_str(fields.get("system")?.get()).ok()?;
         texts(&system).flat_map(str::lines).find(|line| line.trim() == marker)?;
-        let raw_messages: Vec<&RawValue> = serde_json::from_str(fields.remove("messages")?.get()).ok()?;
         let messages = raw_messages.iter().map(|raw| serde_json::from_str(raw.get()).ok()).collect::<Option<_>>()?;
         Some(Self { fields, raw_messages, messages })
     }
@@ -42,6 +45,28 @@ impl<'a> Request<'a> {
     /// The bytes of the system prompt and the tools.
     pub fn fixed_weight(&self) -> usize {
         ["system", "tools"].iter().flat_map(|name| self.fields.get(*name)).map(|raw| raw.get().len()).sum()
+    }
+}
+
+/// Splits the messages in the same pass as the fields, since passes over them are most of the proxy's time.
+struct FieldsAndMessages;
+
+impl<'a> Visitor<'a> for FieldsAndMessages {
+    type Value = (BTreeMap<String, &'a RawValue>, Vec<&'a RawValue>);
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a request")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+        let (mut fields, mut messages) = Self::Value::default();
+        while let Some(name) = map.next_key::<String>()? {
+            match name.as_str() {
+                "messages" => messages = map.next_value()?,
+                _ => _ = fields.insert(name, map.next_value()?),
+            }
+        }
+        Ok((fields, messages))
     }
 }
 

@@ -191,8 +191,9 @@ impl Edit<'_> {
     /// What the edit makes of `text`. `None` if the client must have matched something else, as it
     /// does with curly quotes, or if that depends on text outside a part.
     pub fn applied_to(&self, text: &str, whole: bool) -> Option<String> {
-        let found = text.matches(self.old).count();
-        if found == 0 || (found > 1 && !self.everywhere) {
+        let mut found = memchr::memmem::find_iter(text.as_bytes(), self.old);
+        let (first, is_alone) = (found.next()?, found.next().is_none());
+        if !is_alone && !self.everywhere {
             return None;
         }
         // Such a text may have matched a line earlier, just outside the part.
@@ -208,7 +209,11 @@ impl Edit<'_> {
             }
             old.extend(text.contains(&format!("{old}\n")).then_some('\n'));
         }
-        Some(text.replace(&old, self.new))
+        Some(if is_alone && old == self.old {
+            [&text[..first], self.new, &text[first + old.len()..]].concat()
+        } else {
+            text.replace(&old, self.new)
+        })
     }
 }
 
