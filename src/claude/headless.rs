@@ -144,9 +144,11 @@ impl Reader {
             }
             Some("result") => {
                 let failure = if self.sign_in_failed { Failure::SignIn } else { Failure::of_result(&line) };
+                // Beside an error, `result` may be only the model's last reply.
+                let cause = line["errors"].get(0).filter(|_| line["is_error"] == true);
                 vec![Event::Ended(Outcome {
                     failure: (line["is_error"] == true).then_some(failure),
-                    text: text(line.get("result").unwrap_or(&line["errors"][0])),
+                    text: text(cause.unwrap_or(&line["result"])),
                     session_usd: line["total_cost_usd"].as_f64().unwrap_or_default(),
                     turns: line["num_turns"].as_u64().unwrap_or_default(),
                     model: self.model.clone(),

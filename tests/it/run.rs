@@ -426,3 +426,13 @@ fn bad_input_is_refused_before_anything_starts() {
     assert_has(&once(&project).fails(1), "it never fires");
     assert!(project.journal("loop_started").is_empty());
 }
+
+#[test]
+fn a_tick_that_auto_mode_could_not_check_says_so_and_not_the_models_last_words() {
+    let model = Model::playing([commit_file("a"), commit_file("b"), commit_file("c"), say("All is well.")]);
+    let project = working(&model);
+    project.write(".scaffold/config.toml", "format = 1\n");
+    let said = once(&project).fails(1);
+    assert_has(&said, "Auto mode could not check");
+    assert_lacks(&said, "All is well.");
+}
