@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::out::{self, BOLD, DIM, say};
 use crate::problem::problem;
+use crate::project::Project;
 use crate::report::Progress;
 use crate::report::audit::{Audit, Measures};
 use crate::report::page;
@@ -58,6 +59,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     if let Some(file) = args.html.filter(|_| !audits.is_empty()) {
         write_page(&file, &audits)?;
+        if is_taken_for_work(&file) {
+            out::warning("the page is inside a project, where it would wake the loop and be committed: move it out");
+        }
         if !args.json && !args.csv {
             say!("Wrote {}. Open it in a browser.", text::plain(&file.display().to_string()));
         }
@@ -92,8 +96,17 @@ fn write_page(file: &Path, audits: &[Audit]) -> Result<()> {
     drop(spinner);
     let folder = file.parent().map_or(Ok(()), fs::create_dir_all);
     folder.and_then(|()| fs::write(file, page)).map_err(|error| {
-        problem(format!("cannot write {}: {error}", file.display()), "name a file to write, as in `--html audit.html`")
+        problem(
+            format!("cannot write {}: {error}", file.display()),
+            "name a file to write, as in `--html ~/audit.html`",
+        )
     })
+}
+
+fn is_taken_for_work(file: &Path) -> bool {
+    let Ok(file) = file.canonicalize() else { return false };
+    let project = file.parent().and_then(|folder| Project::find(folder).ok());
+    project.is_some_and(|project| project.git().run(["check-ignore".as_ref(), file.as_os_str()]).is_err())
 }
 
 fn print(it: &Measures) {

@@ -177,3 +177,13 @@ fn the_csv_holds_the_same_values_and_no_formula() {
     assert_has(header, ",log_fired,log_answered,log_median_minutes,");
     assert!(row.starts_with("\"'=SUM(1,2)\u{fffd}\",1,0.0,0,0,0,"), "{row}");
 }
+
+#[test]
+fn a_page_that_the_agent_would_take_for_work_gets_a_warning() {
+    let project = Sandbox::project();
+    for (file, is_warned) in [("audit.html", true), ("../audit.html", false), (".scaffold/local/audit.html", false)] {
+        let run = project.scaffold(&["audit", "--html", file]);
+        assert_eq!(run.stderr.contains("would wake the loop"), is_warned, "{file}");
+        run.ok();
+    }
+}
