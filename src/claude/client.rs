@@ -9,15 +9,15 @@ use anyhow::{Context, Result};
 use crate::problem::problem;
 use crate::{process, text};
 
-pub const INSTALL: &str = "npm install -g @anthropic-ai/claude-code";
+const PACKAGE: &str = "@anthropic-ai/claude-code";
 /// The version that the tests run.
 pub const TESTED_VERSION: &str = "2.1.358";
 /// The first with every hook event that we wire. An older one drops a settings file that names an unknown event.
 const OLDEST_VERSION: [u64; 3] = [2, 1, 89];
 
-/// The command that installs the tested version. A recent npm skips its install script unless told.
-pub fn pinned_install() -> String {
-    format!("{INSTALL}@{TESTED_VERSION} --allow-scripts=@anthropic-ai/claude-code")
+/// The command that installs a version. A recent npm skips the install script unless told.
+pub fn install(version: &str) -> String {
+    format!("npm install -g {PACKAGE}@{version} --allow-scripts={PACKAGE}")
 }
 
 #[derive(Clone, Debug)]
@@ -48,7 +48,7 @@ impl Client {
         let program = locate(&name).ok_or_else(|| {
             problem(
                 format!("Claude Code is not installed: `{name}` was not found"),
-                format!("install it with `{INSTALL}`, or set SCAFFOLD_CLAUDE to its path"),
+                format!("install it with `{}`, or set SCAFFOLD_CLAUDE to its path", install("latest")),
             )
         })?;
         Ok(Self { program, args })
@@ -64,7 +64,7 @@ impl Client {
             let parts: Option<Vec<u64>> = word.split(['.', '-']).take(3).map(|part| part.parse().ok()).collect();
             parts?.try_into().ok()
         };
-        let hint = format!("install {TESTED_VERSION} or later with `{INSTALL}`");
+        let hint = format!("install {TESTED_VERSION} or later with `{}`", install("latest"));
         match finished.stdout.split_whitespace().find_map(|word| Some((word, numbers(word)?))) {
             Some((version, numbers)) if numbers >= OLDEST_VERSION => Ok(version.into()),
             Some((version, _)) => Err(problem(format!("Claude Code {version} ({name}) is too old"), hint)),

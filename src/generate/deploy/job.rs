@@ -61,7 +61,7 @@ impl Job {
             "zone": self.zone,
             "source": self.source,
             "package": PACKAGE,
-            "install_client": client::pinned_install(),
+            "install_client": client::install(client::TESTED_VERSION),
             "scripts": {
                 "clone": template!("clone.sh"),
                 "restore": template!("restore-state.sh"),
