@@ -113,7 +113,7 @@ fn a_failed_adoption_leaves_the_folder_and_the_index_as_they_were() {
 #[test]
 fn it_never_writes_through_a_link_that_leaves_the_folder() {
     let project = Sandbox::new().at("shop");
-    let outside = project.at("../shared settings");
+    let outside = project.at("../common settings");
     symlink(&outside.dir, project.path(".claude")).unwrap();
     assert_has(&refused(&project, &["init"], 1), ".claude is a link");
     assert!(outside.files().is_empty());

@@ -15,12 +15,14 @@ fn root() -> &'static Path {
 /// The help of a command, and of each under it.
 fn help(sandbox: &Sandbox, command: &[&str]) -> String {
     let text = sandbox.scaffold(&[command, &["--help"]].concat()).ok();
-    let is_everywhere = |line: &str| ["-h, --help", "-C <DIR>"].iter().any(|flag| line.trim_start().starts_with(flag));
+    let is_everywhere = |line: &str| {
+        ["-h, --help", "-C <DIR>", "Print help", "Run as if"].iter().any(|start| line.trim_start().starts_with(start))
+    };
     let own: Vec<_> =
         text.lines().filter(|line| command.is_empty() || !is_everywhere(line)).map(str::trim_end).collect();
-    let own = own.join("\n");
+    let own = own.join("\n").replace("Options:\n\n", "Options:\n").replace("Options:\n\nExamples", "Examples");
     let name = [&["scaffold"], command].concat().join(" ");
-    let section = format!("\n### {name}\n\n```text\n{}\n```\n", own.trim_end_matches("Options:").trim_end());
+    let section = format!("\n### {name}\n\n```text\n{}\n```\n", own.trim_end().trim_end_matches("Options:").trim_end());
     let listed = text.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
     let names = listed.filter(|line| !line.starts_with("   ")).flat_map(|line| line.split_whitespace().next());
     names.filter(|name| *name != "help").fold(section, |all, name| all + &help(sandbox, &[command, &[name]].concat()))
