@@ -183,7 +183,9 @@ fn wind_up(facts: &Facts, clock: &dyn Clock, reason: &str) -> Result<()> {
     let project = &facts.project;
     tick::spend::settle(project, clock, None)?;
     tick::abandon(facts)?;
-    LoopState::update(project, |state| (state.next_slot, state.wanted, state.launch) = (None, None, None))?;
+    LoopState::update(project, |state| {
+        (state.next_slot, state.until, state.wanted, state.launch) = Default::default()
+    })?;
     journal::record(project, clock.now(), Event::LoopEnded { reason: reason.into() })?;
     troubles::clear(project, Kind::Dialog)
 }
