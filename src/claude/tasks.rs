@@ -76,7 +76,8 @@ fn replace_ours(root: &Path, task: Option<Value>) -> Result<()> {
     let write = || -> std::io::Result<()> {
         let folder = root.join(".claude");
         std::fs::create_dir_all(&folder)?;
-        let whole = tempfile::NamedTempFile::new_in(folder)?;
+        // Named like the draft that the client writes as it fires a tick. Git ignores both, or they would count as work.
+        let whole = tempfile::NamedTempFile::with_prefix_in("scheduled_tasks.json.tmp.", folder)?;
         serde_json::to_writer(&whole, &file)?;
         Ok(whole.persist(root.join(FILE)).map(drop)?)
     };

@@ -58,7 +58,12 @@ fn a_project_is_one_clean_commit_with_no_absolute_path() {
         assert_lacks(&project.read(path), project.home().parent().unwrap().to_str().unwrap());
         assert_lacks(&project.read(path), env!("CARGO_MANIFEST_DIR"));
     }
-    for path in [".scaffold/local/x", ".claude/scheduled_tasks.json", ".claude/scheduled_tasks.lock"] {
+    for path in [
+        ".scaffold/local/x",
+        ".claude/scheduled_tasks.json",
+        ".claude/scheduled_tasks.lock",
+        ".claude/scheduled_tasks.json.tmp.15746.9c5869cdbcfd",
+    ] {
         project.git(&["check-ignore", path]);
     }
 }
