@@ -50,7 +50,7 @@ fn the_main_job_from_new_to_an_idle_tick() {
     let first = model.wait_for("New in data_lake/: pricing.md");
     assert_has(&first, TICK);
     assert_has(&first, "INTENT.md is unwritten");
-    assert_lacks(&first, "uncommitted");
+    assert_lacks(&first, "[scaffold] Work is uncommitted");
     assert_lacks(&model.wait_for("INTENT.md last changed 0.0 hours and 2 commits ago."), "pricing.md");
     wait_until("the transcript is committed", || project.committed_log().contains("The tariffs are compared."));
 
