@@ -3,6 +3,7 @@
 mod ablate;
 mod audit;
 mod briefs;
+mod contract;
 mod cues;
 mod deploy;
 mod doctor;
