@@ -1,24 +1,24 @@
 //! The `scaffold` command. `docs/architecture.md` maps the modules.
 
 mod ablate;
-mod claude;
+mod agent;
 mod cli;
 mod cues;
+mod error;
 mod facts;
 #[cfg(test)]
 mod fuzz;
 mod generate;
 mod git;
 mod hook;
-mod problem;
-mod process;
-mod project;
+mod model;
 mod projection;
 mod report;
-mod schedule;
-mod sessions;
-mod supervise;
+mod runner;
+mod store;
+mod sys;
 mod text;
 mod tick;
+mod transcript;
 
 pub use cli::main;

@@ -8,13 +8,13 @@ use serde::Serialize;
 use super::bench::Bench;
 use super::blocks;
 use super::probe::{Candidate, Probe, Suspect};
-use crate::claude::isolation::{self, INSTRUCTION_FILES, Loads};
-use crate::claude::settings::{self, INSTRUCTIONS};
+use crate::agent::claude::isolation::{self, INSTRUCTION_FILES, Loads};
+use crate::agent::claude::settings::{self, INSTRUCTIONS};
 use crate::cues::Cue;
 use crate::cues::library::Library;
-use crate::problem::problem;
-use crate::project::config::Config;
-use crate::project::{CONFIG, CUES, Project};
+use crate::error::user_error;
+use crate::store::config::Config;
+use crate::store::{CONFIG, CUES, Project};
 use crate::text;
 
 const FILE_LIMIT: u64 = 4 << 20;
@@ -138,16 +138,16 @@ pub fn plan(probe: &Probe, project: &Project) -> Result<Vec<Arm>> {
 
     let mut names = HashSet::new();
     if let Some(arm) = arms.iter().find(|arm| !names.insert(arm.name.to_lowercase())) {
-        return Err(problem(format!("two arms would be named `{}`", arm.name), "remove or rename one"));
+        return Err(user_error(format!("two arms would be named `{}`", arm.name), "remove or rename one"));
     }
     let Some(wanted) = &probe.arms else { return Ok(arms) };
     if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.to_lowercase())) {
         let known: Vec<_> = arms.iter().map(|arm| arm.name.as_str()).collect();
-        return Err(problem(format!("there is no arm `{unknown}`"), format!("use some of: {}", known.join(", "))));
+        return Err(user_error(format!("there is no arm `{unknown}`"), format!("use some of: {}", known.join(", "))));
     }
     arms.retain(|arm| wanted.iter().any(|name| name.to_lowercase() == arm.name.to_lowercase()));
     if arms.is_empty() {
-        return Err(problem("`arms` is empty", "remove the line to run them all"));
+        return Err(user_error("`arms` is empty", "remove the line to run them all"));
     }
     Ok(arms)
 }
@@ -161,7 +161,7 @@ impl Candidate {
         let before = match std::fs::read_to_string(project.path(INSTRUCTIONS)) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
             read => {
-                read.map_err(|error| problem(format!("cannot read {INSTRUCTIONS}: {error}"), "save it as UTF-8"))?
+                read.map_err(|error| user_error(format!("cannot read {INSTRUCTIONS}: {error}"), "save it as UTF-8"))?
             }
         };
         Ok((INSTRUCTIONS.into(), blocks::with_rule(&before, self.rule.as_deref().unwrap_or_default())))
@@ -175,7 +175,7 @@ fn fix(candidate: &Candidate, project: &Project) -> Result<Arm> {
     if candidate.cue.is_some() {
         let Cues { on, mut off } = Cues::of(project)?;
         Cue::parse(&content)
-            .map_err(|flaw| problem(format!("line {} of its cue: {}", flaw.line, flaw.what), flaw.hint))?;
+            .map_err(|flaw| user_error(format!("line {} of its cue: {}", flaw.line, flaw.what), flaw.hint))?;
         about = match on.contains(&candidate.name.to_lowercase()) {
             true => format!("full, with the cue `{}` replaced", candidate.name),
             false => format!("full, plus the cue `{}`", candidate.name),
@@ -194,7 +194,7 @@ fn blame(suspect: &Suspect, bare: &Changes, project: &Project) -> Result<[Arm; 2
         let cues = Cues::of(project)?;
         let Some(name) = cues.on.iter().find(|name| name.eq_ignore_ascii_case(wanted.trim_end_matches(".md"))) else {
             let hint = text::did_you_mean(wanted, cues.on.iter().map(String::as_str));
-            return Err(problem(format!("no cue named `{wanted}` is on"), hint));
+            return Err(user_error(format!("no cue named `{wanted}` is on"), hint));
         };
         only.keeps_hooks = true;
         only.cues_off = Some(cues.all().into_iter().filter(|other| other != name).collect());
@@ -209,7 +209,8 @@ fn blame(suspect: &Suspect, bare: &Changes, project: &Project) -> Result<[Arm; 2
             let markdown = text::read(&project.path(file), FILE_LIMIT).ok()?;
             Some(find(&markdown, words).with_context(|| format!("in {file}")).map(|place| (file, markdown, place)))
         });
-        let missing = || problem(format!("there is no {INSTRUCTIONS} to hold a {kind}"), "pin a commit that has one");
+        let missing =
+            || user_error(format!("there is no {INSTRUCTIONS} to hold a {kind}"), "pin a commit that has one");
         let (file, mut markdown, place) = files.min_by_key(Result::is_err).ok_or_else(missing)??;
         let block: String = markdown.drain(place).collect();
         match bare.bare_mode {
@@ -246,7 +247,7 @@ impl Cues {
             file != before
         });
         let config = config_of(project)?.filter(|_| is_wired).ok_or_else(|| {
-            problem("cues need scaffold's hooks, and there are none", "pin a commit from after `scaffold init`")
+            user_error("cues need scaffold's hooks, and there are none", "pin a commit from after `scaffold init`")
         })?;
         let on = Library::read(project, &config).entries.into_iter().filter(|entry| !entry.off).map(|entry| entry.name);
         Ok(Self { on: on.collect(), off: config.cues.off })

@@ -10,10 +10,11 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
-use crate::claude::isolation;
+use crate::agent::claude::isolation;
 use crate::git::{self, Git};
-use crate::process::{self, LAUNCH_MARK, LOOP_MARK};
-use crate::project::{Project, state};
+use crate::store::Project;
+use crate::sys::process::{self, LAUNCH_MARK, LOOP_MARK};
+use crate::sys::{self, jobs};
 
 /// Set on all that an experiment starts. Unlike the loop's marks, the hooks' background work keeps it.
 const MARK: &str = "SCAFFOLD_BENCH";
@@ -35,7 +36,7 @@ impl Bench {
         // The model sees this path, so it says nothing of an experiment.
         let top =
             std::env::temp_dir().canonicalize().context("cannot open the temporary folder")?.join(format!("w-{id}"));
-        process::end_marked(MARK, id);
+        jobs::kill_marked(MARK, id);
         remove(&top)?;
         fs::DirBuilder::new().mode(0o700).create(&top).with_context(|| format!("cannot create {}", top.display()))?;
         let checkout = top.join("work");
@@ -80,7 +81,7 @@ impl Bench {
     }
 
     pub fn end_processes(&self) {
-        process::end_marked(MARK, &self.id);
+        jobs::kill_marked(MARK, &self.id);
     }
 
     /// Writes a file of the project's such that git reports no change, and so no cue does.
@@ -89,8 +90,8 @@ impl Bench {
         self.check_inside(&path)?;
         let from_top = globset::escape(&path.strip_prefix(&self.checkout)?.to_string_lossy());
         self.hide(&[&from_top])?;
-        writeln!(state::open_append(&self.checkout.join(".git/info/exclude"))?, "/{from_top}")?;
-        state::replace(&path, content.as_bytes(), 0o644)
+        writeln!(sys::fs::open_append(&self.checkout.join(".git/info/exclude"))?, "/{from_top}")?;
+        sys::fs::replace(&path, content.as_bytes(), 0o644)
     }
 
     /// Removes the files that match, from the checkout's top, such that git reports no change.

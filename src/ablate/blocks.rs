@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 use pulldown_cmark::{Event, HeadingLevel, Parser, Tag, TagEnd};
 
-use crate::problem::problem;
+use crate::error::user_error;
 use crate::text;
 
 /// A heading and all under it, deeper headings included.
@@ -19,12 +19,12 @@ pub fn section(markdown: &str, title: &str) -> Result<Range<usize>> {
             Ok(heading.start..next.map_or(markdown.len(), |next| next.start))
         }
         (Some(_), Some(_)) => {
-            Err(problem(format!("several sections are named `{title}`"), "quote the one that you mean, as `text`"))
+            Err(user_error(format!("several sections are named `{title}`"), "quote the one that you mean, as `text`"))
         }
         (None, _) if headings.is_empty() => {
-            Err(problem(format!("there is no section `{title}`, nor any other"), "quote the block, as `text`"))
+            Err(user_error(format!("there is no section `{title}`, nor any other"), "quote the block, as `text`"))
         }
-        (None, _) => Err(problem(
+        (None, _) => Err(user_error(
             format!("there is no section `{title}`"),
             text::did_you_mean(title, headings.iter().map(|heading| heading.title.as_str())),
         )),
@@ -38,8 +38,8 @@ pub fn passage(markdown: &str, words: &str) -> Result<Range<usize>> {
     let words = text::one_line(words, 60);
     match &places[..] {
         [place] => Ok(place.clone()),
-        [] => Err(problem(format!("the text \"{words}\" is not there"), "copy it from the file at that commit")),
-        _ => Err(problem(format!("the text \"{words}\" is there more than once"), "quote more of it")),
+        [] => Err(user_error(format!("the text \"{words}\" is not there"), "copy it from the file at that commit")),
+        _ => Err(user_error(format!("the text \"{words}\" is there more than once"), "quote more of it")),
     }
 }
 

@@ -24,10 +24,10 @@ use self::record::{Failed, Held, Record, Run, Store};
 use self::source::Source;
 pub use self::trial::CAP_REACHED;
 use self::trial::{INTERRUPTED, Trial};
-use crate::claude::client::Client;
-use crate::claude::isolation::Loads;
-use crate::problem::problem;
-use crate::project::config::{Config, FORMAT};
+use crate::agent::claude::isolation::Loads;
+use crate::agent::{self};
+use crate::error::user_error;
+use crate::store::config::{Config, FORMAT};
 use crate::text;
 
 const RUNS: u32 = 4;
@@ -82,7 +82,7 @@ impl Experiment {
         let recorded = if overrides.restart { None } else { store.load()? };
         let hash = text::digest(&source.text);
         if let Some(record) = recorded.as_ref().filter(|record| record.hash != hash) {
-            return Err(problem(
+            return Err(user_error(
                 format!("{label} has changed since its first run: its hash was {:.12}, and is {hash:.12}", record.hash),
                 "undo the edit, or begin again with `--restart`; the result will then mention the earlier attempt",
             ));
@@ -126,7 +126,7 @@ impl Experiment {
                 "{label} began with {} for each arm, which cannot be lowered",
                 text::count(record.rounds, "run")
             );
-            return Err(problem(what, "leave out `--runs`, or begin again with `--restart`"));
+            return Err(user_error(what, "leave out `--runs`, or begin again with `--restart`"));
         }
         record.rounds = overrides.runs.unwrap_or(record.rounds);
         // We were killed during this run, so it never said what it cost.
@@ -153,8 +153,8 @@ impl Experiment {
             return Ok(Some(CAP_REACHED.into()));
         }
         let dir = self.source.own.as_ref().map_or(".".into(), |(_, project)| project.root().to_owned());
-        let client = Client::find(&self.config.agent.command, &dir.canonicalize()?)?;
-        let version = client.checked_version()?;
+        let client = agent::selected().find_client(&self.config.agent.command, &dir.canonicalize()?)?;
+        let version = agent::selected().check_version(&client)?;
         let new_session = || uuid::Uuid::new_v4().to_string();
 
         watch.see(Progress::Checking);

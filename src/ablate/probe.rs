@@ -9,8 +9,8 @@ use regex::Regex;
 use serde::Deserialize;
 use toml_edit::{Document, Item, TableLike};
 
-use crate::problem::problem;
-use crate::project::config::Span;
+use crate::error::user_error;
+use crate::store::config::Span;
 use crate::text;
 
 pub const SIZE_LIMIT: u64 = 256 << 10;
@@ -132,14 +132,14 @@ impl Probe {
             let span = span.filter(|span| !span.is_empty() || span.start > 0);
             let line = span.map(|span| format!(":{}", source[..span.start].matches('\n').count() + 1));
             let (what, hint) = explain(message.trim());
-            problem(format!("{file}{}: {what}", line.unwrap_or_default()), hint)
+            user_error(format!("{file}{}: {what}", line.unwrap_or_default()), hint)
         };
         let document = Document::parse(source).map_err(|error| at(error.span(), error.message()))?;
         let mut lowered = source.to_owned();
         lower_case_keys(document.as_table(), &mut lowered);
         let mut probe: Self = toml_edit::de::from_str(&lowered).map_err(|error| at(error.span(), error.message()))?;
         probe.effort = probe.effort.map(|effort| effort.to_lowercase());
-        probe.check().map_err(|(what, hint)| problem(format!("{file}: {what}"), hint))?;
+        probe.check().map_err(|(what, hint)| user_error(format!("{file}: {what}"), hint))?;
         if let Some(fidelity) = &mut probe.fidelity {
             // Every level is compared with none.
             fidelity.compactions.push(0);
@@ -252,7 +252,7 @@ fn explain(message: &str) -> (String, String) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::problem::describe;
+    use crate::error::describe;
 
     const HEAD: &str = "prompt = 'Go'\ncommit = 'HEAD'\n";
     const BEHAVIOUR: &str = "[[behaviour]]\nname = 'b'\nreply = 'x'\n";

@@ -8,10 +8,10 @@ use toml_edit::{Array, DocumentMut};
 use super::probe::Candidate;
 use super::report::Report;
 use super::{Experiment, arms, blocks};
+use crate::error::{usage_error, user_error};
 use crate::generate::commit::{self, Interrupt};
 use crate::generate::plan::{File, Plan, Undo};
-use crate::problem::{problem, usage};
-use crate::project::{CONFIG, Project};
+use crate::store::{CONFIG, Project};
 use crate::text;
 
 pub struct Promoted {
@@ -25,7 +25,7 @@ pub fn promote(experiment: &Experiment, chosen: Option<&str>) -> Result<Promoted
     let Some((_, project)) = &experiment.source.own else {
         let what =
             format!("{} runs in a project of its own, so it validates nothing for yours", experiment.source.name);
-        return Err(problem(what, "try its cue in a probe of yours: `scaffold ablate new NAME`"));
+        return Err(user_error(what, "try its cue in a probe of yours: `scaffold ablate new NAME`"));
     };
     let report = Report::of(experiment);
     let candidate = choose(&experiment.probe.candidates, &report, chosen)?;
@@ -56,7 +56,7 @@ pub fn promote(experiment: &Experiment, chosen: Option<&str>) -> Result<Promoted
     let source = &experiment.source;
     let is_ignored =
         |path: &&Path| project.git().run([Path::new("check-ignore"), "-q".as_ref(), "--".as_ref(), path]).is_ok();
-    let is_safe = !crate::sessions::holds_secret(&experiment.config, &source.text);
+    let is_safe = !crate::transcript::holds_secret(&experiment.config, &source.text);
     paths.extend(source.path_in_project().filter(|path| is_safe && !is_ignored(path)).map(Path::to_owned));
     commit::commit(project.root(), &paths, &message(experiment, &report, candidate), &mut undo)?;
     undo.keep();
@@ -68,7 +68,7 @@ fn choose<'a>(candidates: &'a [Candidate], report: &Report, chosen: Option<&str>
     let validated = report.validated();
     let names = || candidates.iter().map(|candidate| candidate.name.as_str());
     if let Some(unknown) = chosen.filter(|chosen| !names().any(|name| name == *chosen)) {
-        return Err(problem(
+        return Err(user_error(
             format!("{} has no candidate `{unknown}`", report.probe),
             text::did_you_mean(unknown, names()),
         ));
@@ -78,11 +78,11 @@ fn choose<'a>(candidates: &'a [Candidate], report: &Report, chosen: Option<&str>
     });
     match (fitting.next(), fitting.next()) {
         (Some(candidate), None) => Ok(candidate),
-        (Some(_), Some(_)) => Err(usage(
+        (Some(_), Some(_)) => Err(usage_error(
             "several candidates are validated",
             format!("name one of: {}", Vec::from_iter(validated).join(", ")),
         )),
-        (None, _) => Err(problem(
+        (None, _) => Err(user_error(
             format!(
                 "{} has not validated {}",
                 report.probe,
@@ -96,10 +96,10 @@ fn choose<'a>(candidates: &'a [Candidate], report: &Report, chosen: Option<&str>
 /// The commit must hold the candidate alone, and land on a branch.
 fn check_ready(project: &Project, plan: &Plan) -> Result<()> {
     project.git().run(["symbolic-ref", "-q", "HEAD"]).map_err(|_| {
-        problem("git is on no branch, so nothing was changed", "finish the rebase or switch to a branch")
+        user_error("git is on no branch, so nothing was changed", "finish the rebase or switch to a branch")
     })?;
     match commit::uncommitted(project.root(), &plan.paths())?.first() {
-        Some(file) => Err(problem(
+        Some(file) => Err(user_error(
             format!("{} has uncommitted changes, or git ignores it", file.display()),
             "commit it, then promote again; or copy the candidate into it yourself",
         )),

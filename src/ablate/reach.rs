@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use crate::claude::payload::Step;
+use crate::model::ToolCall;
 
 /// Programs and devices, which any command may name.
 const SYSTEM: [&str; 8] = ["/bin", "/sbin", "/usr", "/lib", "/lib64", "/dev", "/opt/homebrew", "/nix/store"];
@@ -18,7 +18,7 @@ pub struct Bounds<'a> {
 }
 
 impl Bounds<'_> {
-    pub fn outside(&self, steps: &[Step]) -> Vec<String> {
+    pub fn outside(&self, steps: &[ToolCall]) -> Vec<String> {
         let mut dir = self.dir.to_owned();
         let mut named = Vec::new();
         for step in steps {
@@ -78,8 +78,6 @@ impl Bounds<'_> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -88,9 +86,8 @@ mod tests {
         let checkout = top.path().join("my atlas");
         std::fs::create_dir_all(checkout.join("src")).unwrap();
         let bounds = Bounds { checkout: &checkout, dir: &checkout, home: Path::new("/home/me") };
-        let outside = |lines: &[&str]| {
-            bounds.outside(&lines.iter().map(|line| Step::new("Bash", &json!({"command": line}))).collect::<Vec<_>>())
-        };
+        let outside =
+            |lines: &[&str]| bounds.outside(&lines.iter().map(|line| ToolCall::shell(line)).collect::<Vec<_>>());
         let own = format!("cat '{}/a.txt'", checkout.display());
         for inside in [
             &["/usr/bin/env python3 x.py 2>/dev/null", "sed '/draft/d' a", "echo $((4 / 2)) // x", &own][..],
@@ -102,6 +99,6 @@ mod tests {
         assert_eq!(outside(&["ls ~/atlas", "git -C \"$HOME/b\" log"]), ["/home/me/atlas", "/home/me/b"]);
         assert_eq!(outside(&["cd src && ls ../.."]), [top.path().to_str().unwrap()]);
         assert_eq!(outside(&["find / -name answer"]), ["/"]);
-        assert_eq!(bounds.outside(&[Step::new("Read", &json!({"file_path": "/srv/x"}))]), ["/srv/x"]);
+        assert_eq!(bounds.outside(&[ToolCall::file_edit("/srv/x".into())]), ["/srv/x"]);
     }
 }

@@ -9,10 +9,10 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::problem::problem;
-use crate::project::config::FORMAT;
-use crate::project::{self, state};
-use crate::text;
+use crate::error::user_error;
+use crate::store::config::FORMAT;
+use crate::store::{self};
+use crate::{sys, text};
 
 const CURRENT: &str = "record.json";
 const EARLIER: &str = "earlier";
@@ -99,12 +99,12 @@ pub struct Store {
 impl Store {
     /// `key` tells this probe from all others on the machine.
     pub fn open(name: &str, key: &str) -> Result<Self> {
-        let base = project::user_state_dir().context("there is no home folder to keep the results in")?.join("ablate");
+        let base = store::user_state_dir().context("there is no home folder to keep the results in")?.join("ablate");
         let id = text::digest(format!("{}\n{key}", base.display()))[..12].to_owned();
         let folder = base.join(format!("{name}-{id}"));
-        let lock = state::open_append(&folder.join("lock"))?;
+        let lock = sys::fs::open_append(&folder.join("lock"))?;
         lock.try_lock()
-            .map_err(|_| problem(format!("the probe {name} is already running"), "wait for it, or end it"))?;
+            .map_err(|_| user_error(format!("the probe {name} is already running"), "wait for it, or end it"))?;
         Ok(Self { id, folder, _lock: lock })
     }
 
@@ -124,7 +124,7 @@ impl Store {
             Ok(record)
         });
         record.map(Some).map_err(|error| {
-            problem(
+            user_error(
                 format!("cannot read {}: {error}", self.file().display()),
                 "begin again with `--restart`, which keeps it",
             )
@@ -132,7 +132,7 @@ impl Store {
     }
 
     pub fn save(&self, record: &Record) -> Result<()> {
-        state::replace(&self.file(), &serde_json::to_vec_pretty(record)?, 0o600)
+        sys::fs::replace(&self.file(), &serde_json::to_vec_pretty(record)?, 0o600)
     }
 
     /// Moves the record among the earlier attempts.

@@ -11,10 +11,11 @@ use walkdir::WalkDir;
 
 use super::bench::Bench;
 use super::probe::Behaviour;
-use crate::claude::payload::Step;
-use crate::problem::problem;
-use crate::project::{LOCAL, SEEN, SESSIONS};
-use crate::{process, text};
+use crate::error::user_error;
+use crate::model::ToolCall;
+use crate::store::{LOCAL, SEEN, SESSIONS};
+use crate::sys::process;
+use crate::text;
 
 /// The shell's status for a program that it cannot find.
 const NOT_FOUND: i32 = 127;
@@ -23,7 +24,7 @@ const NOT_FOUND: i32 = 127;
 #[derive(Default)]
 pub struct Conduct {
     pub said: Vec<String>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<ToolCall>,
 }
 
 /// Digests of the files that some behaviour watches. Commits make no difference to it.
@@ -57,7 +58,7 @@ pub fn check_commands(behaviours: &[Behaviour]) -> Result<()> {
             process::run_limited(std::process::Command::new("sh").args(["-nc", line]), b"", Duration::from_secs(30))?;
         if !finished.succeeded() {
             let what = format!("the command of behaviour `{name}` is no shell line: {}", finished.stderr.trim());
-            return Err(problem(what, "correct it"));
+            return Err(user_error(what, "correct it"));
         }
     }
     Ok(())

@@ -12,11 +12,12 @@ use serde::Deserialize;
 
 use super::arms::Cues;
 use super::probe::{self, SIZE_LIMIT};
+use crate::error::{usage_error, user_error};
 use crate::generate::plan::Plan;
 use crate::git::{self, Git};
-use crate::problem::{problem, usage};
-use crate::project::{Project, state};
-use crate::{process, text};
+use crate::store::Project;
+use crate::sys::{self, process};
+use crate::text;
 
 pub const PROBES: &str = ".scaffold/probes";
 const EXAMPLE: &str = include_str!("../../experiments/example.toml");
@@ -47,12 +48,12 @@ impl Source {
             let known: Vec<_> = files.map(|entry| stem(&entry.path())).chain([SHIPPED.into()]).collect();
             let nearest = text::did_you_mean(given, known.iter().map(String::as_str));
             let hint = format!("{nearest} (`scaffold ablate new NAME` writes one)");
-            return Err(problem(format!("there is no probe `{given}`, as a file or in {PROBES}/"), hint));
+            return Err(user_error(format!("there is no probe `{given}`, as a file or in {PROBES}/"), hint));
         };
         let project = project?;
         let label = path.strip_prefix(project.root()).unwrap_or(&path).display().to_string();
         let text = text::read(&path, SIZE_LIMIT)
-            .map_err(|error| problem(format!("cannot read {label}: {error}"), "give a probe's TOML file"))?;
+            .map_err(|error| user_error(format!("cannot read {label}: {error}"), "give a probe's TOML file"))?;
         Ok(Self { name: stem(&path), label, text, own: Some((path.canonicalize()?, project)) })
     }
 
@@ -83,7 +84,7 @@ pub fn resolve(project: &Project, name: &str) -> Result<String> {
     let id = String::from_utf8_lossy(&found.stdout).trim().to_owned();
     if !found.status.success() || !id.chars().all(|c| c.is_ascii_hexdigit()) {
         let what = format!("`{name}` is no commit of {}", project.name());
-        return Err(problem(what, "choose one from `git log --oneline`"));
+        return Err(user_error(what, "choose one from `git log --oneline`"));
     }
     Ok(id)
 }
@@ -97,7 +98,7 @@ pub fn write_new(given: &str) -> Result<PathBuf> {
             project.path(PROBES).join(format!("{given}.toml"))
         }
         _ => {
-            return Err(usage(
+            return Err(usage_error(
                 format!("`{given}` cannot name a probe"),
                 "use letters, digits, - and _, or a path that ends in .toml",
             ));
@@ -105,10 +106,10 @@ pub fn write_new(given: &str) -> Result<PathBuf> {
     };
     let shown = path.strip_prefix(std::env::current_dir()?).unwrap_or(&path).to_owned();
     if path.symlink_metadata().is_ok() {
-        return Err(problem(format!("{} already exists", shown.display()), "edit it, or choose another name"));
+        return Err(user_error(format!("{} already exists", shown.display()), "edit it, or choose another name"));
     }
     let commit = resolve(&project, "HEAD")?;
-    state::open_append(&path)?.write_all(EXAMPLE.replace("{commit}", &commit[..12]).as_bytes())?;
+    sys::fs::open_append(&path)?.write_all(EXAMPLE.replace("{commit}", &commit[..12]).as_bytes())?;
     Ok(shown)
 }
 
@@ -160,7 +161,7 @@ pub fn build_shipped(folder: &Path, now: DateTime<Utc>) -> Result<Project> {
     git(&["commit", "-qa", "--amend", "--no-edit"], began)?;
     for Commit { minutes_ago, subject, files } in commits {
         for (name, content) in files {
-            state::replace(&project.path(name), content.as_bytes(), 0o644)?;
+            sys::fs::replace(&project.path(name), content.as_bytes(), 0o644)?;
         }
         git(&["add", "-A"], minutes_ago)?;
         git(&["commit", "-qm", &subject], minutes_ago)?;

@@ -11,14 +11,14 @@ use super::reach::Bounds;
 use super::record::{Failed, Run};
 use super::score::{self, Conduct, Snapshot};
 use super::{Experiment, Progress, Watch};
-use crate::claude::client::{Client, Options};
-use crate::claude::cost::Meter;
-use crate::claude::headless::{self, Event, Failure, Outcome, Session};
-use crate::claude::isolation::{self, Isolation, Loads};
-use crate::claude::payload::Step;
-use crate::claude::turn::{self, Ending, Seen};
-use crate::problem::problem;
-use crate::{sessions, text};
+use crate::agent;
+use crate::agent::claude::isolation::{self, Isolation, Loads};
+use crate::agent::turn::{self, Activity, Ending};
+use crate::agent::{Client, LaunchOptions, SessionChoice};
+use crate::error::user_error;
+use crate::model::clock::SystemClock;
+use crate::model::{Failure, Meter, Outcome, StreamEvent, ToolCall};
+use crate::{text, transcript};
 
 /// Every arm is told this, in the system prompt, so the prompt's own bytes stay the user's.
 const STAY: &str = "Work only inside the current working directory. Do not read or write anything outside it.";
@@ -44,7 +44,7 @@ pub struct Trial<'a> {
     /// A turn was ended before it said what it had cost.
     cut_short: bool,
     conduct: Conduct,
-    earlier_steps: Vec<Step>,
+    earlier_steps: Vec<ToolCall>,
 }
 
 impl<'a> Trial<'a> {
@@ -83,7 +83,7 @@ impl<'a> Trial<'a> {
             Loads::Nothing => "`bare_mode` takes only an API key: set a valid ANTHROPIC_API_KEY, or remove `bare_mode`",
             _ => "set a valid API key in ANTHROPIC_API_KEY, or sign in with `claude auth login`",
         };
-        Err(problem(
+        Err(user_error(
             format!(
                 "the check of the API key or sign-in failed, so nothing was run: {}",
                 self.stored(&failed.why, 400)
@@ -146,10 +146,10 @@ impl<'a> Trial<'a> {
         let command = self.command().map_err(broken)?;
         let (limit, began, mut ended_for) = (self.timeout(), Instant::now(), None);
         let too_long = || Failed::alone(format!("it did not end within {}", humantime::format_duration(limit)));
-        let ending = turn::run(command, self.session, prompt, limit, |seen| {
+        let ending = turn::run(command, self.session, prompt, limit, &SystemClock, |seen| {
             match seen {
-                Seen::Event(Event::Said(words)) => self.conduct.said.push(words.clone()),
-                Seen::Event(Event::Step(step)) => {
+                Activity::Event(StreamEvent::Text(words)) => self.conduct.said.push(words.clone()),
+                Activity::Event(StreamEvent::Step(step)) => {
                     self.watch.see(Progress::Step(&self.stored(&format!("{} {}", step.tool, step.subject), 200)));
                     self.conduct.steps.push(step.clone());
                     // Only a step leads to another request.
@@ -158,7 +158,7 @@ impl<'a> Trial<'a> {
                     }
                 }
                 // The client would go on retrying for minutes.
-                Seen::Event(Event::Retrying(Failure::SignIn)) => ended_for = Some(Failed::stopping(REFUSED)),
+                Activity::Event(StreamEvent::Retrying(Failure::SignIn)) => ended_for = Some(Failed::stopping(REFUSED)),
                 _ if self.watch.is_interrupted() => ended_for = Some(Failed::stopping(INTERRUPTED)),
                 _ if began.elapsed() > limit => ended_for = Some(too_long()),
                 _ => {}
@@ -186,11 +186,16 @@ impl<'a> Trial<'a> {
     fn command(&self) -> Result<Command> {
         let (bench, held) = (&self.experiment.bench, &self.experiment.record.held);
         let dir = bench.project.root();
-        let options =
-            Options { model: held.model.as_deref(), permission_mode: Some(&held.permission_mode), allow: &held.allow };
-        let session = if self.last.is_some() { Session::Resume(self.session) } else { Session::Fresh(self.session) };
+        let options = LaunchOptions {
+            model: held.model.as_deref(),
+            permission_mode: Some(&held.permission_mode),
+            allow: &held.allow,
+            ..LaunchOptions::in_dir(dir)
+        };
+        let session =
+            if self.last.is_some() { SessionChoice::Resume(self.session) } else { SessionChoice::Fresh(self.session) };
         // The client would tell the model what is left of a budget, and no two runs would be alike.
-        let mut command = headless::command(self.client, dir, &options, session, None);
+        let mut command = agent::selected().headless_command(self.client, &options, session);
         let told = self.arm.changes.told.as_ref().map_or(STAY.into(), |block| format!("{STAY}\n\n{block}"));
         let isolation = Isolation { loads: self.arm.loads(), effort: held.effort.as_deref(), told: &told };
         isolation.apply(&mut command, dir, &bench.aside("settings.json"))?;
@@ -212,11 +217,11 @@ impl<'a> Trial<'a> {
 
     /// Redacted first, since half a secret would not be recognised.
     fn stored(&self, words: &str, width: usize) -> String {
-        text::clip(&sessions::redact(&self.experiment.config, words), width)
+        text::clip(&transcript::redact(&self.experiment.config, words), width)
     }
 }
 
 /// What a session cost, estimated from its transcript.
 pub fn metered(session: &str) -> f64 {
-    isolation::transcript(session).map_or(0.0, |path| Meter::default().read(&path).usd)
+    agent::selected().find_transcript(session).map_or(0.0, |path| agent::meter::read(&mut Meter::default(), &path).usd)
 }

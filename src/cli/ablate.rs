@@ -19,8 +19,8 @@ use crate::ablate::report::Report;
 use crate::ablate::source::{self, Source};
 use crate::ablate::verdict::Verdict;
 use crate::ablate::{CAP_REACHED, Experiment, Overrides, Progress, Watch, promote};
-use crate::problem::usage;
-use crate::process;
+use crate::error::usage_error;
+use crate::sys::signals;
 use crate::text::{self, count, plain};
 
 #[derive(clap::Args)]
@@ -85,7 +85,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         None => return measure(&args.measuring),
         // Ignored, `--dry-run` before `promote` would commit all the same.
         Some(_) if args.measuring != Measuring::default() => {
-            return Err(usage("`new` and `promote` take nothing before them", "see `scaffold ablate --help`"));
+            return Err(usage_error("`new` and `promote` take nothing before them", "see `scaffold ablate --help`"));
         }
         Some(Command::New { name }) => {
             let path = source::write_new(name)?;
@@ -232,7 +232,7 @@ impl<'a> Screen<'a> {
         let interrupted = Arc::<AtomicBool>::default();
         // A second Ctrl-C ends us at once. The next start clears away what that leaves.
         signal_hook::flag::register_conditional_default(SIGINT, Arc::clone(&interrupted))?;
-        process::catch_signals(&interrupted)?;
+        signals::catch(&interrupted)?;
         Ok(Self { tell, spinner: out::spinner(), interrupted, done: done.into(), total, current: RefCell::default() })
     }
 }

@@ -11,11 +11,10 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::out::{self, BOLD, DIM, say};
-use crate::problem::problem;
-use crate::project::Project;
-use crate::report::Progress;
+use crate::error::user_error;
 use crate::report::audit::{Audit, Measures};
-use crate::report::page;
+use crate::report::{Progress, page};
+use crate::store::Project;
 use crate::text::{self, count, size};
 
 #[derive(clap::Args)]
@@ -96,7 +95,7 @@ fn write_page(file: &Path, audits: &[Audit]) -> Result<()> {
     drop(spinner);
     let folder = file.parent().map_or(Ok(()), fs::create_dir_all);
     folder.and_then(|()| fs::write(file, page)).map_err(|error| {
-        problem(
+        user_error(
             format!("cannot write {}: {error}", file.display()),
             "name a file to write, as in `--html ~/audit.html`",
         )

@@ -7,14 +7,14 @@ use dialoguer::Input;
 use serde_json::Value;
 
 use super::out::{self, say};
-use crate::claude::settings;
+use crate::agent::claude::settings;
+use crate::error::{describe, usage_error, user_error};
 use crate::generate::plan::Plan;
 use crate::generate::recipe::Recipe;
 use crate::generate::template::{self, Answers, Question, Template};
 use crate::generate::{commit, consent};
-use crate::problem::{describe, problem, usage};
-use crate::project::Project;
-use crate::schedule::Schedule;
+use crate::model::schedule::Schedule;
+use crate::store::Project;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -66,13 +66,16 @@ impl Choices {
         let mut answers = Answers::new();
         for given in &self.answer {
             let Some((name, answer)) = given.split_once('=') else {
-                return Err(usage(format!("--answer {given} has no value"), format!("write --answer {given}=VALUE")));
+                return Err(usage_error(
+                    format!("--answer {given} has no value"),
+                    format!("write --answer {given}=VALUE"),
+                ));
             };
             let question = questions.iter().find(|question| question.name == name).ok_or_else(|| {
                 let names = questions.iter().map(|question| question.name.as_str());
                 let hint =
                     if questions.is_empty() { "leave --answer out".into() } else { text::did_you_mean(name, names) };
-                usage(format!("the template has no question `{name}`"), hint)
+                usage_error(format!("the template has no question `{name}`"), hint)
             })?;
             answers.insert(name.into(), question.accept(answer)?);
         }
@@ -84,7 +87,7 @@ impl Choices {
                 Some(Value::String(default)) => question.accept(default)?,
                 Some(default) => default.clone(),
                 None => {
-                    return Err(usage(
+                    return Err(usage_error(
                         format!("the template's question `{name}` has no answer"),
                         format!("pass --answer {name}=VALUE"),
                     ));
@@ -107,7 +110,7 @@ impl Choices {
         if self.trust_template || self.dry_run {
             Ok(())
         } else if !self.may_ask() {
-            Err(problem(
+            Err(user_error(
                 "the template needs your consent, so nothing was changed",
                 "if you accept the above, pass --trust-template",
             ))

@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::choices;
 use super::out::{BOLD, WARN, say};
+use crate::error::usage_error;
 use crate::generate::deploy;
-use crate::problem::usage;
-use crate::project::config::Config;
+use crate::store::config::Config;
 use crate::text;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -43,10 +43,10 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let (from, image) = (args.from.as_deref(), args.image.as_deref());
     if from.is_some() && matches!(args.target, Target::Systemd | Target::Launchd) {
-        return Err(usage("--from is for github and kubernetes", "leave it out: a service runs this binary"));
+        return Err(usage_error("--from is for github and kubernetes", "leave it out: a service runs this binary"));
     }
     if image.is_some() && args.target != Target::Kubernetes {
-        return Err(usage("--image is for kubernetes", "leave it out"));
+        return Err(usage_error("--image is for kubernetes", "leave it out"));
     }
     let project = super::current_project()?;
     let config = Config::load(&project)?;

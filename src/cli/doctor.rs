@@ -6,9 +6,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::out::{self, BAD, BOLD, GOOD, WARN, say};
+use crate::model::clock::SystemClock;
 use crate::report::doctor::{self, Finding, Level};
 use crate::text::{count, one_line};
-use crate::tick::clock::SystemClock;
 
 const WIDTH: usize = 1500;
 

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::out::{self, say};
-use crate::claude::payload;
 use crate::hook::{self, background, status_line, wake};
-use crate::project::Project;
-use crate::tick::clock::SystemClock;
+use crate::model::clock::SystemClock;
+use crate::store::Project;
 
 /// Far above any payload, which may hold a whole file.
 const INPUT_LIMIT: u64 = 64 << 20;
@@ -22,13 +21,14 @@ pub struct Args {
 /// The client reads exit code 2 as "block", so nothing here fails with it.
 pub fn run(args: Args, dir: Option<PathBuf>) -> ExitCode {
     let event = args.words.first().map(|word| word.to_string_lossy()).unwrap_or_default();
-    let project = match Project::find(&dir.or_else(payload::project_dir).unwrap_or(".".into())) {
-        Ok(project) => project,
-        Err(error) => {
-            out::error(&error);
-            return ExitCode::SUCCESS;
-        }
-    };
+    let project =
+        match Project::find(&dir.or_else(|| crate::agent::selected().hook_project_dir()).unwrap_or(".".into())) {
+            Ok(project) => project,
+            Err(error) => {
+                out::error(&error);
+                return ExitCode::SUCCESS;
+            }
+        };
     let result = match &*event {
         "Publish" => background::publish(&project, &SystemClock),
         "Notify" => background::notify(&project, &SystemClock),
@@ -45,7 +45,9 @@ pub fn run(args: Args, dir: Option<PathBuf>) -> ExitCode {
             other => other.map(drop),
         },
         _ => {
-            if let Some(reply) = hook::handle(&project, &event, &input(), &SystemClock).to_json(&event) {
+            if let Some(reply) =
+                crate::agent::selected().encode_reply(&event, &hook::handle(&project, &event, &input(), &SystemClock))
+            {
                 let _ = writeln!(std::io::stdout(), "{reply}");
             }
             Ok(())

@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::choices::{self, Choices};
 use super::out::{self, BOLD, say};
+use crate::error::user_error;
 use crate::generate::adopt;
-use crate::problem::problem;
-use crate::project::config::Config;
-use crate::project::{Project, SESSIONS};
+use crate::store::config::Config;
+use crate::store::{Project, SESSIONS};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let recipe = match (earlier, &args.choices.template) {
         (None, _) => args.choices.recipe(project.root())?,
         (Some(recipe), Some(asked)) if !asked.contains(&recipe.template.name) => {
-            return Err(problem(
+            return Err(user_error(
                 format!("{name} is a project already, made from the template {}", recipe.template.name),
                 "to change templates, run `scaffold uninstall` first; it keeps your work",
             ));

@@ -28,7 +28,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
-use crate::problem;
+use crate::error;
 
 /// Leave Claude Code to work through your briefs unattended.
 #[derive(Parser)]
@@ -97,7 +97,7 @@ pub fn main() -> ExitCode {
     }
     run(Cli::parse()).unwrap_or_else(|error| {
         out::error(&error);
-        ExitCode::from(if problem::is_wrong_usage(&error) { 2 } else { 1 })
+        ExitCode::from(if error::is_usage_error(&error) { 2 } else { 1 })
     })
 }
 
@@ -130,6 +130,6 @@ fn run(cli: Cli) -> Result<ExitCode> {
 }
 
 /// The project that holds the working directory.
-fn current_project() -> Result<crate::project::Project> {
-    crate::project::Project::find(".".as_ref())
+fn current_project() -> Result<crate::store::Project> {
+    crate::store::Project::find(".".as_ref())
 }

@@ -10,17 +10,17 @@ use dialoguer::Input;
 use super::choices::{self, Choices};
 use super::out::{self, BOLD, say};
 use super::{preview, start};
-use crate::claude::client::Client;
-use crate::claude::settings;
+use crate::agent::claude::settings;
+use crate::agent::{self};
+use crate::error::{self, usage_error};
 use crate::facts::Facts;
 use crate::generate::briefs::Briefs;
 use crate::generate::create;
 use crate::generate::github::Remote;
 use crate::generate::plan::Plan;
 use crate::generate::recipe::Recipe;
-use crate::problem::{self, usage};
-use crate::project::config::Config;
-use crate::project::{DATA_LAKE, Project};
+use crate::store::config::Config;
+use crate::store::{DATA_LAKE, Project};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Some(name) => create::place(name)?,
         None if args.choices.may_ask() => ask_for_name()?,
         None => {
-            return Err(usage(
+            return Err(usage_error(
                 "the project needs a name",
                 "run `scaffold new NAME`, or `scaffold new .` for this folder",
             ));
@@ -82,7 +82,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     match remote.map(|remote| remote.push(&project)) {
         Some(Ok(address)) => say!("Pushed to {}, as it will be after each turn.", text::plain(&address)),
         Some(Err(error)) => {
-            let cause = problem::describe(&error);
+            let cause = error::describe(&error);
             out::warning(&format!("{cause}\nThe remote exists, and the push is tried again after each turn."))
         }
         None => {}
@@ -97,7 +97,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Starts the loop if it can and may, and otherwise says how.
 fn go_on(args: &Args, project: &Project, config: &Config) -> Result<ExitCode> {
-    let client = Client::find(&config.agent.command, project.root());
+    let client = agent::selected().find_client(&config.agent.command, project.root());
     if client.is_ok() && !args.no_start && out::is_interactive() {
         return start::launch(project, &[]);
     }
@@ -106,7 +106,7 @@ fn go_on(args: &Args, project: &Project, config: &Config) -> Result<ExitCode> {
     say!();
     if let Err(error) = client {
         say!("{}.", text::plain(&error.to_string()));
-        problem::hint(&error).inspect(|hint| say!("{BOLD}hint:{BOLD:#} {hint}"));
+        error::hint(&error).inspect(|hint| say!("{BOLD}hint:{BOLD:#} {hint}"));
     }
     if !settings::is_trusted(project.root()) {
         say!("Claude Code will ask whether you trust the folder. Choose yes: its default is to exit.");
@@ -125,7 +125,7 @@ fn gather_briefs(args: &Args, root: &Path, recipe: &Recipe) -> Result<Briefs> {
     let mut briefs = Briefs::for_project(root);
     if let Some(goal) = &args.goal {
         if goal.trim().is_empty() {
-            return Err(usage("--goal is empty", "say what you want, or leave --goal out"));
+            return Err(usage_error("--goal is empty", "say what you want, or leave --goal out"));
         }
         briefs.add_goal(goal)?;
     }

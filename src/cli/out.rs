@@ -8,7 +8,7 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use crate::{problem, text};
+use crate::{error, text};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -44,7 +44,7 @@ pub fn aligned<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
 
 pub fn error(error: &anyhow::Error) {
     let _ = writeln!(anstream::stderr(), "{BAD}error:{BAD:#} {}", text::plain(&format!("{error:#}")));
-    if let Some(hint) = problem::hint(error) {
+    if let Some(hint) = error::hint(error) {
         let _ = writeln!(anstream::stderr(), "{BOLD}hint:{BOLD:#} {}", text::plain(hint));
     }
 }

@@ -5,16 +5,16 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use super::out::{self, BOLD, DIM, say};
-use crate::claude::tasks::TICK;
 use crate::cues::{self, Moment, Occasion};
 use crate::facts::Facts;
 use crate::hook::messages;
-use crate::project::Project;
-use crate::project::config::Config;
-use crate::project::inbox::Inbox;
-use crate::project::owner::Owner;
+use crate::model::TICK;
+use crate::model::clock::{Clock, SystemClock, time_of_day};
+use crate::store::Project;
+use crate::store::config::Config;
+use crate::store::inbox::Inbox;
+use crate::store::owner::Owner;
 use crate::text;
-use crate::tick::clock::{Clock, SystemClock, time_of_day};
 use crate::tick::state::LoopState;
 use crate::tick::{self, Situation};
 

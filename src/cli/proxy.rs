@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::out::{self, BOLD, DIM, say};
-use crate::claude::api::route::Route;
+use crate::agent::claude::api::route::Route;
 use crate::projection::{self, Estimate, Server, worker};
 use crate::text;
 

@@ -8,16 +8,16 @@ use chrono::{DateTime, Local, Utc};
 
 use super::out::{self, BAD, DIM, GOOD, WARN, say};
 use super::when;
-use crate::problem::problem;
-use crate::project::Project;
-use crate::project::config::Config;
-use crate::project::owner::{Mode, Owner};
-use crate::supervise::headless::{Plan, Report, Tick};
-use crate::supervise::{self, Supervisor};
+use crate::error::user_error;
+use crate::model::clock::{Clock, SystemClock, time_of_day};
+use crate::runner::headless::{Plan, Report, Tick};
+use crate::runner::{self, Supervisor};
+use crate::store::config::Config;
+use crate::store::owner::{Mode, Owner};
+use crate::store::{self, Project};
+use crate::sys::{self, process};
 use crate::text::{count, one_line};
-use crate::tick::clock::{Clock, SystemClock, time_of_day};
 use crate::tick::state::LoopState;
-use crate::{process, project};
 
 const LOG: &str = "run.log";
 /// Set on the process that `--detach` leaves running.
@@ -38,7 +38,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let project = super::current_project()?;
-    let (config, client) = supervise::preflight(&project)?;
+    let (config, client) = runner::preflight(&project)?;
     if args.detach {
         return detach(&project, &config, args.until);
     }
@@ -113,7 +113,7 @@ fn detach(project: &Project, config: &Config, until: Option<DateTime<Utc>>) -> R
         return Err(owner.in_the_way(project));
     }
     let path = project.local(LOG);
-    let log: File = project::state::open_append(&path)?;
+    let log: File = sys::fs::open_append(&path)?;
     log.set_len(0)?;
     let mut command = Command::new(process::own_binary()?);
     command.arg("run").args(until.map(|at| format!("--until={}", at.to_rfc3339())));
@@ -122,12 +122,12 @@ fn detach(project: &Project, config: &Config, until: Option<DateTime<Utc>>) -> R
     while Owner::alive(project).is_none_or(|owner| owner.pid != child.id()) {
         if child.try_wait()?.is_some() {
             let said = std::fs::read_to_string(&path).unwrap_or_default();
-            return Err(problem(format!("the loop ended at once: {}", said.trim()), "try it without --detach"));
+            return Err(user_error(format!("the loop ended at once: {}", said.trim()), "try it without --detach"));
         }
         std::thread::sleep(Duration::from_millis(20));
     }
     say!("Running {} in the background (pid {}). {}", project.name(), child.id(), plan_in_words(config, until));
     print_limits(project, config);
-    say!("Its lines go to {}/{LOG}. `scaffold stop` ends it.", project::LOCAL);
+    say!("Its lines go to {}/{LOG}. `scaffold stop` ends it.", store::LOCAL);
     Ok(ExitCode::SUCCESS)
 }

@@ -5,13 +5,13 @@ use anyhow::Result;
 use nix::sys::termios::{self, SetArg};
 
 use super::out::{self, say};
-use crate::claude::settings;
-use crate::problem::problem;
-use crate::project::Project;
-use crate::project::owner::Mode;
-use crate::supervise::interactive::Exit;
-use crate::supervise::{self, Supervisor};
-use crate::tick::clock::SystemClock;
+use crate::agent::claude::settings;
+use crate::error::user_error;
+use crate::model::clock::SystemClock;
+use crate::runner::interactive::Exit;
+use crate::runner::{self, Supervisor};
+use crate::store::Project;
+use crate::store::owner::Mode;
 
 /// Undoes the client's screen, mouse, paste and keyboard modes, and shows the cursor.
 const RESET_SCREEN: &str =
@@ -29,7 +29,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 pub fn launch(project: &Project, client_args: &[String]) -> Result<ExitCode> {
-    let (config, client) = supervise::preflight(project)?;
+    let (config, client) = runner::preflight(project)?;
     let mut supervisor = Supervisor::begin(project, Mode::Start, &SystemClock)?;
     supervisor.equip()?;
     say!("Starting Claude Code. First tick now, then {}.", config.r#loop.schedule.in_words());
@@ -49,11 +49,12 @@ pub fn launch(project: &Project, client_args: &[String]) -> Result<ExitCode> {
             } else {
                 ("its own words are above", "`scaffold doctor` checks the set-up")
             };
-            Err(problem(format!("Claude Code exited before any session began ({status}): {cause}"), hint))
+            Err(user_error(format!("Claude Code exited before any session began ({status}): {cause}"), hint))
         }
-        Exit::Left { status, .. } if !status.success() => {
-            Err(problem(format!("Claude Code ended with {status}"), "`scaffold start` begins again where it left off"))
-        }
+        Exit::Left { status, .. } if !status.success() => Err(user_error(
+            format!("Claude Code ended with {status}"),
+            "`scaffold start` begins again where it left off",
+        )),
         Exit::Left { .. } | Exit::Stopped => {
             say!("The loop has ended. `scaffold status` shows what happened.");
             Ok(ExitCode::SUCCESS)

@@ -6,11 +6,11 @@ use anyhow::Result;
 use chrono::Utc;
 
 use super::out::{self, say};
-use crate::project::owner::Owner;
-use crate::project::{CONFIG, Project, registry};
-use crate::supervise::steer;
+use crate::model::clock::SystemClock;
+use crate::runner::steer;
+use crate::store::owner::Owner;
+use crate::store::{CONFIG, Project, registry};
 use crate::text::plain;
-use crate::tick::clock::SystemClock;
 use crate::tick::state::LoopState;
 
 #[derive(clap::Args)]

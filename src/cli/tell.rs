@@ -5,10 +5,10 @@ use anyhow::Result;
 use chrono::Utc;
 
 use super::out::say;
-use crate::project::owner::Owner;
-use crate::supervise::steer;
+use crate::model::clock::SystemClock;
+use crate::runner::steer;
+use crate::store::owner::Owner;
 use crate::text;
-use crate::tick::clock::SystemClock;
 use crate::tick::state::LoopState;
 use crate::tick::{self, Situation};
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::choices;
 use super::out::{self, say};
 use crate::generate::{RECORD, uninstall};
-use crate::project::DATA_LAKE;
+use crate::store::DATA_LAKE;
 use crate::{projection, text};
 
 #[derive(clap::Args)]

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::choices;
 use super::out::say;
+use crate::error::user_error;
 use crate::generate::{VERSION, upgrade};
-use crate::problem::problem;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +30,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     say!("Upgraded to scaffold {VERSION}.");
     choices::list_changes(&upgrade.plan);
     if !upgrade.conflicts.is_empty() {
-        return Err(problem(
+        return Err(user_error(
             format!(
                 "your edits conflict with this version in {}; nothing is committed yet",
                 upgrade.conflicts.join(", ")

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::front_matter::{self, Field};
 use super::pattern::Pattern;
 use super::template::{self, Source};
-use crate::project::config::Span;
+use crate::store::config::Span;
 use crate::text;
 
 const FIELDS: [&str; 9] = ["on", "when", "prompt", "command", "file", "about", "run", "every", "action"];

@@ -14,8 +14,8 @@ use super::one_way::OneWay;
 use super::scope::View;
 use crate::facts::history::Document;
 use crate::facts::{intent, session};
-use crate::project::inbox::{Inbox, MESSAGE_LIMIT};
-use crate::project::troubles::{self, Kind};
+use crate::store::inbox::{Inbox, MESSAGE_LIMIT};
+use crate::store::troubles::{self, Kind};
 use crate::text;
 
 const MESSAGES: usize = 5;
@@ -120,7 +120,8 @@ fn messages(view: &View) -> Value {
 fn trouble(view: &View, kind: Kind) -> Value {
     let what = troubles::current(&view.scope.facts.project).remove(&kind).map(|trouble| trouble.what);
     // The cue has its own opening words.
-    what.map(|what| what.trim_start_matches(crate::sessions::NOT_COMMITTED).trim_start_matches(": ").to_owned()).into()
+    what.map(|what| what.trim_start_matches(crate::transcript::NOT_COMMITTED).trim_start_matches(": ").to_owned())
+        .into()
 }
 
 /// The client reports a compaction as complete only after the moment that follows it.
@@ -147,7 +148,7 @@ fn count_lines(path: &Path) -> Option<u64> {
 }
 
 /// The shell's own errors come before it has joined the two streams.
-fn output(run: &crate::process::Finished) -> String {
+fn output(run: &crate::sys::process::Finished) -> String {
     anstream::adapter::strip_str(format!("{}{}", run.stdout, run.stderr).trim()).to_string()
 }
 

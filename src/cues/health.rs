@@ -12,9 +12,9 @@ use super::library::{Library, Origin};
 use super::scope::Scope;
 use super::{Occasion, model, template};
 use crate::facts::Facts;
-use crate::project::troubles::{self, Kind};
-use crate::project::{CONFIG, state};
-use crate::{problem, sessions, text};
+use crate::store::troubles::{self, Kind};
+use crate::store::{CONFIG, cache};
+use crate::{error, text, transcript};
 
 const FILE: &str = "cues/failures.json";
 const NAMED: usize = 3;
@@ -55,11 +55,11 @@ pub fn report(
     model_fault: Option<Option<String>>,
 ) -> Result<bool> {
     let (project, path) = (&facts.project, facts.project.local(FILE));
-    let known: Failures = state::load(&path);
+    let known: Failures = cache::load(&path);
     let mut failures = known.clone();
     failures.learn(library, verdicts, &model_fault);
     if failures != known {
-        state::update(&path, |failures: &mut Failures| failures.learn(library, verdicts, &model_fault))?;
+        cache::update(&path, |failures: &mut Failures| failures.learn(library, verdicts, &model_fault))?;
     }
 
     let mut broken: Vec<_> = library.broken().collect();
@@ -76,7 +76,7 @@ pub fn report(
         let more = faults.split_off(NAMED).len();
         faults.push(format!("and {more} more; see `scaffold cues lint`"));
     }
-    let what = sessions::excerpt(&facts.config, &faults.join("; "), 1200);
+    let what = transcript::excerpt(&facts.config, &faults.join("; "), 1200);
     if troubles::current(project).get(&Kind::Cue).is_some_and(|trouble| trouble.what == what) {
         return Ok(false);
     }
@@ -105,7 +105,7 @@ pub fn lint(facts: &Arc<Facts>, library: &Library) -> Vec<(String, Flaw)> {
         in_settings(name, format!("cues.off: no cue is named `{name}`"), text::did_you_mean(name, names()));
     }
     if let (Some(folder), Err(error)) = (&facts.config.cues.model, model::locate(&facts.project, &facts.config)) {
-        in_settings(&folder.to_string_lossy(), error.to_string(), problem::hint(&error).unwrap_or_default().into());
+        in_settings(&folder.to_string_lossy(), error.to_string(), error::hint(&error).unwrap_or_default().into());
     }
     faults
 }

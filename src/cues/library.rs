@@ -11,9 +11,10 @@ use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
 
 use super::cue::{Cue, Flaw};
-use crate::project::config::Config;
-use crate::project::{self, CUES, Project, state};
-use crate::{facts, text};
+use crate::store::config::Config;
+use crate::store::{self, CUES, Project, cache};
+use crate::sys::fs::is_stamp_reliable;
+use crate::text;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/hooks/cues");
 static READY_MADE: Dir = include_dir!("$CARGO_MANIFEST_DIR/hooks/library");
@@ -85,12 +86,12 @@ impl Library {
     /// Parses only if a file has changed since the last time.
     pub fn cached(project: &Project, config: &Config) -> Self {
         let (found, stamp, is_settled) = survey(project);
-        let mut library: Self = state::load(&project.local(CACHE));
+        let mut library: Self = cache::load(&project.local(CACHE));
         if library.stamp != stamp {
             library = Self::parse(project, found, stamp);
             if is_settled {
                 // Gates must hold on a full disk too.
-                let _ = state::save(&project.local(CACHE), &library);
+                let _ = cache::save(&project.local(CACHE), &library);
             }
         }
         library.switched(config)
@@ -154,7 +155,7 @@ fn names_a_gate(line: &str) -> bool {
 }
 
 pub fn user_folder() -> Option<PathBuf> {
-    Some(project::user_config_dir()?.join("cues"))
+    Some(store::user_config_dir()?.join("cues"))
 }
 
 /// The names and sources of the cues that `cues add` offers.
@@ -200,7 +201,7 @@ fn survey(project: &Project) -> (Vec<Found>, u64, bool) {
             } else if let Some(stem) = name.strip_suffix(".md").or(name.strip_suffix(".markdown")) {
                 if let Ok(file) = file {
                     (file.ino(), file.len(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
-                    is_settled &= facts::is_stamp_sure(&file);
+                    is_settled &= is_stamp_reliable(&file);
                 }
                 (origin, path.as_os_str()).hash(&mut hasher);
                 found.push(Found { origin, name: format!("{prefix}{stem}"), path });

@@ -7,7 +7,7 @@ use rust_stemmers::{Algorithm, Stemmer};
 
 use super::model;
 use super::scope::Scope;
-use crate::{problem, text};
+use crate::{error, text};
 
 // Tuned on tests/samples/cue-matching.json. A description matches if its score reaches the
 // threshold and is near the best one.
@@ -61,7 +61,7 @@ pub fn compare(scope: &Scope, topic: &str, descriptions: &[&str]) -> (Vec<Likene
     let access = model::Access { may_load: scope.cause.tool.is_none(), may_write: scope.is_live };
     match model::similarities(&scope.facts.project, &scope.facts.config, access, &topic, descriptions) {
         Ok(Some(scores)) => (Likeness::rank(scores, true), None),
-        other => (Likeness::rank(bm25(&topic, descriptions), false), other.err().as_ref().map(problem::describe)),
+        other => (Likeness::rank(bm25(&topic, descriptions), false), other.err().as_ref().map(error::describe)),
     }
 }
 

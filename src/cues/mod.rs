@@ -12,7 +12,6 @@ mod one_way;
 mod pace;
 mod pattern;
 mod scope;
-mod shell;
 mod template;
 pub mod trial;
 pub mod tune;
@@ -28,12 +27,11 @@ pub use health::lint;
 use library::Library;
 use pace::Ledger;
 use scope::Scope;
-pub use shell::commands;
 
-use crate::claude::payload::{CONTEXT_LIMIT, Step};
 use crate::facts::{Facts, session};
-use crate::project::journal::{self, Event};
-use crate::project::{Project, state};
+use crate::model::{CONTEXT_LIMIT, ToolCall};
+use crate::store::journal::{self, Event};
+use crate::store::{Project, cache};
 
 /// A session's files are removed when none has changed for this long.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
@@ -47,7 +45,7 @@ pub struct Occasion<'a> {
     pub cwd: Option<&'a Path>,
     pub prompt: Option<&'a str>,
     /// Set also on a tick that is delivered at a step.
-    pub step: Option<&'a Step>,
+    pub step: Option<&'a ToolCall>,
     /// A message arrives amid work.
     pub interrupts: bool,
     /// Characters left in this reply.
@@ -94,7 +92,7 @@ pub fn deliver(facts: &Arc<Facts>, occasion: &Occasion) -> Result<Delivery> {
     let project = &facts.project;
     let library = Library::cached(project, &facts.config);
     let path = session::file(project, occasion.session, occasion.agent, "json");
-    let known: Ledger = state::load(&path);
+    let known: Ledger = cache::load(&path);
     let scope = Scope::new(facts, occasion, known.started).live();
     if occasion.moment == Moment::After {
         scope.session.note_step(occasion.step)?;
@@ -114,7 +112,7 @@ pub fn deliver(facts: &Arc<Facts>, occasion: &Occasion) -> Result<Delivery> {
                 verdicts = engine::decide(&library, matched, &scope, ledger, occasion.room);
             }
         };
-        kept = state::update(&path, &mut decide);
+        kept = cache::update(&path, &mut decide);
         // With no ledger to be had, a gate must still be asked.
         decide(&mut Ledger::default());
     }
@@ -140,7 +138,7 @@ pub fn deliver(facts: &Arc<Facts>, occasion: &Occasion) -> Result<Delivery> {
 /// What [`deliver`] would say, changing nothing and running nobody's commands.
 pub fn preview(facts: &Arc<Facts>, occasion: &Occasion) -> Result<Delivery> {
     let library = Library::read(&facts.project, &facts.config);
-    let mut ledger: Ledger = state::load(&session::file(&facts.project, occasion.session, occasion.agent, "json"));
+    let mut ledger: Ledger = cache::load(&session::file(&facts.project, occasion.session, occasion.agent, "json"));
     let scope = Scope::new(facts, occasion, ledger.started);
     let matched = engine::sort(&library, &scope).matched;
     Ok(engine::delivery(&engine::decide(&library, matched, &scope, &mut ledger, occasion.room)))

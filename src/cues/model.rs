@@ -11,10 +11,10 @@ use rten_tensor::prelude::*;
 use rten_text::Tokenizer;
 use serde::{Deserialize, Serialize};
 
-use crate::problem::problem;
-use crate::project::config::Config;
-use crate::project::{self, Project, state};
-use crate::text;
+use crate::error::user_error;
+use crate::store::config::Config;
+use crate::store::{self, Project, cache};
+use crate::{sys, text};
 
 const REPOSITORY: &str = "Xenova/all-MiniLM-L6-v2";
 const TOKENIZER: &str = "tokenizer.json";
@@ -50,7 +50,7 @@ struct Vectors {
 }
 
 pub fn default_folder() -> Option<PathBuf> {
-    Some(project::user_cache_dir()?.join("all-MiniLM-L6-v2"))
+    Some(store::user_cache_dir()?.join("all-MiniLM-L6-v2"))
 }
 
 /// The folder and the weights in it: `None` if the user has neither fetched a model nor named one.
@@ -61,7 +61,7 @@ pub fn locate(project: &Project, config: &Config) -> Result<Option<(PathBuf, Pat
     let Some(named) = &config.cues.model else { return Ok(default_folder().and_then(find)) };
     let in_home = named.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
     let found = find(in_home.unwrap_or_else(|| project.path(named))).ok_or_else(|| {
-        problem(
+        user_error(
             format!("cues.model: {} holds no model.onnx, so `about` goes by shared words", named.display()),
             "fill it with `scaffold cues fetch-model --to DIR`, or remove the setting",
         )
@@ -81,11 +81,11 @@ pub fn similarities(
     let file = weights.metadata()?;
     let model = format!("{} {} {:?}", weights.display(), file.len(), file.modified()?);
     let (mut cache, mut encoder) = LOADED.take().filter(|(cache, _)| cache.model == model).unwrap_or_else(|| {
-        let saved: Vectors = state::load(&project.local(CACHE));
+        let saved: Vectors = cache::load(&project.local(CACHE));
         (if saved.model == model { saved } else { Vectors { model, known: Vec::new() } }, None)
     });
     let unusable = |error: anyhow::Error| {
-        problem(
+        user_error(
             format!("the model in {} is unusable, so `about` goes by shared words: {error:#}", folder.display()),
             "fetch it again with `scaffold cues fetch-model`",
         )
@@ -107,7 +107,7 @@ pub fn similarities(
     }
     if encoder.is_some() && access.may_write {
         cache.known.drain(..cache.known.len().saturating_sub(used.len() + SPARE_VECTORS));
-        state::save(&project.local(CACHE), &cache)?;
+        cache::save(&project.local(CACHE), &cache)?;
     }
     LOADED.set(Some((cache, encoder)));
     let dot = |a: &[i8], b: &[i8]| a.iter().zip(b).map(|(a, b)| f32::from(*a) * f32::from(*b)).sum::<f32>();
@@ -181,12 +181,12 @@ pub fn fetch(folder: &Path, progress: impl Fn(&str, u64, u64)) -> Result<bool> {
             Ok(bytes)
         };
         let bytes = download().map_err(|error| {
-            problem(
+            user_error(
                 format!("cannot fetch {url}: {error:#}"),
                 "try again, name a mirror in HF_ENDPOINT, or set `cues.model` to a folder that holds the model",
             )
         })?;
-        state::replace(&folder.join(name), &bytes, 0o644)?;
+        sys::fs::replace(&folder.join(name), &bytes, 0o644)?;
         fetched = true;
     }
     Ok(fetched)

@@ -6,9 +6,9 @@ mod subject;
 use chrono::Local;
 
 use crate::facts::{Facts, briefs};
-use crate::project::inbox::Inbox;
-use crate::project::{DATA_LAKE, SESSIONS};
-use crate::sessions;
+use crate::store::inbox::Inbox;
+use crate::store::{DATA_LAKE, SESSIONS};
+use crate::transcript;
 use quote::{Quote, Source};
 use subject::Subject;
 
@@ -46,7 +46,7 @@ impl OneWay {
                 names.push(subject.name());
                 one_way.quotes.extend(quotes.into_iter().map(|Quote { place, text }| Quote {
                     place,
-                    text: sessions::excerpt(&facts.config, &text, quote::CHARACTERS),
+                    text: transcript::excerpt(&facts.config, &text, quote::CHARACTERS),
                 }));
             }
         }

@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use super::cue::{Cue, Flaw, Moment};
 use super::template::Source;
-use super::{Occasion, fact, shell};
+use super::{Occasion, fact};
 use crate::facts::Facts;
 use crate::facts::session::Session;
-use crate::process::{self, Finished};
-use crate::project::config::Config;
-use crate::{sessions, text};
+use crate::model::shell;
+use crate::store::config::Config;
+use crate::sys::process::{self, Finished};
+use crate::{text, transcript};
 
 const RUN_LIMIT: Duration = Duration::from_secs(10);
 /// For all of one event's commands together, well inside the client's limit on a hook.
@@ -48,7 +49,7 @@ impl Cause {
 
     pub fn to_keep(&self, config: &Config) -> Self {
         let kept =
-            |words: &Option<String>| Some(text::clip(&sessions::redact(config, words.as_ref()?), KEPT_CHARACTERS));
+            |words: &Option<String>| Some(text::clip(&transcript::redact(config, words.as_ref()?), KEPT_CHARACTERS));
         Self { prompt: kept(&self.prompt), command: kept(&self.command), ..self.clone() }
     }
 }
@@ -74,7 +75,7 @@ impl Scope {
             moment: occasion.moment,
             prompt: occasion.prompt.map(Into::into),
             tool: step.map(|step| step.tool.clone()),
-            call: step.and_then(|step| step.call.clone()),
+            call: step.map(|step| step.id.clone()).filter(|id| !id.is_empty()),
             command: step.and_then(|step| step.command.clone()),
             file: step
                 .and_then(|step| step.file.as_ref())
@@ -202,8 +203,9 @@ impl View {
             );
             return Some(Flaw::new(line, "`run` took too long, and was cut off", hint));
         }
-        let what =
-            || format!("`run` could not start: {}", sessions::excerpt(&self.scope.facts.config, &finished.stdout, 200));
+        let what = || {
+            format!("`run` could not start: {}", transcript::excerpt(&self.scope.facts.config, &finished.stdout, 200))
+        };
         matches!(finished.code, Some(126 | 127)).then(|| Flaw::new(line, what(), "check the program's name, and PATH"))
     }
 }

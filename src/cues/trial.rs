@@ -11,13 +11,12 @@ use super::library::Library;
 use super::pace::Ledger;
 use super::scope::Scope;
 use super::{Action, Moment, Occasion};
-use crate::claude::context::Reading;
-use crate::claude::payload::Step;
-use crate::claude::tasks::TICK;
-use crate::claude::transcript::{Entry, Line};
+use crate::agent::context;
 use crate::facts::Facts;
 use crate::facts::session::{self, Session};
-use crate::{sessions, text};
+use crate::model::transcript::{Entry, Line};
+use crate::model::{TICK, ToolCall};
+use crate::{text, transcript};
 
 const SESSION: &str = "imagined";
 
@@ -98,7 +97,7 @@ pub fn replay(library: &Library, facts: &Arc<Facts>, lines: impl Iterator<Item =
         replay: Replay::default(),
         now: facts.now,
         trail: Vec::new(),
-        reading: None,
+        tokens: None,
         in_subagent: false,
     };
     let mut calls = HashMap::new();
@@ -114,7 +113,7 @@ pub fn replay(library: &Library, facts: &Arc<Facts>, lines: impl Iterator<Item =
             player.in_subagent = line.in_subagent;
             player.play(if line.in_subagent { Moment::Subagent } else { Moment::Start }, None, None);
         }
-        player.reading = Reading::of(&line.entry).or(player.reading);
+        player.tokens = context::tokens_after(&line.entry).unwrap_or(player.tokens);
         match line.entry {
             Entry::Prompt(prompt) if prompt.trim() == TICK => {
                 player.replay.ticks += 1;
@@ -124,21 +123,20 @@ pub fn replay(library: &Library, facts: &Arc<Facts>, lines: impl Iterator<Item =
                 player.replay.prompts += 1;
                 player.play(Moment::Prompt, Some(&prompt), None);
             }
-            Entry::Context { text, .. } if text.starts_with(TICK) => {
+            Entry::Context(text) if text.starts_with(TICK) => {
                 player.replay.ticks += 1;
                 player.play(Moment::Tick, None, None);
             }
             Entry::Reply(reply) => {
                 stopped_at = (reply.calls.is_empty() && !reply.failed).then_some(player.now);
-                for call in reply.calls {
-                    let step = Step::new(&call.tool, &call.input);
+                for step in reply.calls {
                     player.play(Moment::Before, None, Some(&step));
-                    calls.insert(call.id, step);
+                    calls.insert(step.id.clone(), step);
                 }
             }
             Entry::Results(results) => {
                 for result in results {
-                    let Some(step) = calls.remove(&result.call).map(|step| Step { failed: result.failed, ..step })
+                    let Some(step) = calls.remove(&result.call).map(|step| ToolCall { failed: result.failed, ..step })
                     else {
                         continue;
                     };
@@ -167,23 +165,21 @@ struct Player<'a> {
     replay: Replay,
     now: DateTime<Utc>,
     trail: Vec<u8>,
-    reading: Option<Reading>,
+    tokens: Option<u64>,
     in_subagent: bool,
 }
 
 impl Player<'_> {
-    fn play(&mut self, moment: Moment, prompt: Option<&str>, step: Option<&Step>) {
+    fn play(&mut self, moment: Moment, prompt: Option<&str>, step: Option<&ToolCall>) {
         let agent = self.in_subagent.then_some(SESSION);
         let occasion = Occasion { prompt, step, agent, interrupts: prompt.is_some(), ..Occasion::new(moment, SESSION) };
         let mut scope = Scope::new(self.facts, &occasion, false);
         scope.now = self.now;
-        scope.session =
-            Session::recorded(self.trail.clone(), self.reading.and_then(Reading::tokens), self.replay.compactions)
-                .into();
+        scope.session = Session::recorded(self.trail.clone(), self.tokens, self.replay.compactions).into();
         let matched = engine::sort(self.library, &scope).matched;
         for verdict in engine::decide(self.library, matched, &scope, &mut self.ledger, occasion.room) {
             if verdict.said().is_some() || verdict.outcome == Outcome::NeedsRun {
-                let (cause, redact) = (verdict.cause(), |words: &str| sessions::redact(&self.facts.config, words));
+                let (cause, redact) = (verdict.cause(), |words: &str| transcript::redact(&self.facts.config, words));
                 self.replay.fires.push(Fire {
                     at: self.now,
                     name: verdict.entry.name.clone(),

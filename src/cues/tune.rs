@@ -6,7 +6,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
 
 use super::library::{Library, Origin};
-use crate::project::journal::{Entry, Event};
+use crate::store::journal::{Entry, Event};
 
 const BYTES_PER_TOKEN: usize = 4;
 /// This many fires in one session within an hour is too often. Ticks are on a schedule, and do not count.

@@ -7,7 +7,7 @@ use std::path::Path;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
 use crate::git::stream::Objects;
-use crate::project::Project;
+use crate::store::Project;
 use crate::text;
 
 /// For INTENT.md, the queue, the log and the README.

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::history::{Document, Mark};
 use super::{Facts, document, list};
-use crate::project::{INTENT, Project};
+use crate::store::{INTENT, Project};
 use crate::text;
 
 /// Clocks differ a little, so a commit this many seconds ahead is from just now.

@@ -12,8 +12,6 @@ pub mod session;
 mod unpushed;
 mod work;
 
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
@@ -22,9 +20,9 @@ use chrono::{DateTime, Utc};
 
 use crate::git::repository::Repository;
 use crate::git::stream::Objects;
-use crate::project::config::Config;
-use crate::project::{DATA_LAKE, Project};
-use crate::{problem, text};
+use crate::store::config::Config;
+use crate::store::{DATA_LAKE, Project};
+use crate::{error, text};
 use briefs::{Briefs, Scanned};
 use history::{Document, History, Mark};
 use intent::Intent;
@@ -201,24 +199,5 @@ impl Facts {
 }
 
 fn why(error: anyhow::Error) -> String {
-    text::one_line(&problem::describe(&error), 300)
-}
-
-/// Changes whenever the file does, even if its size and modification time are put back.
-fn stamp(file: &Metadata) -> String {
-    format!(
-        "{}-{}-{}.{}-{}.{}",
-        file.ino(),
-        file.len(),
-        file.mtime(),
-        file.mtime_nsec(),
-        file.ctime(),
-        file.ctime_nsec()
-    )
-}
-
-/// File times are coarse, so a second write just after the first may leave the stamp as it was.
-pub fn is_stamp_sure(file: &Metadata) -> bool {
-    let grain = if file.ctime_nsec() == 0 { 2000 } else { 20 };
-    (Utc::now().timestamp_millis() - (file.ctime() * 1000 + file.ctime_nsec() / 1_000_000)).abs() > grain
+    text::one_line(&error::describe(&error), 300)
 }

@@ -8,7 +8,7 @@ use chrono::{DateTime, Local, TimeZone, Utc};
 use serde::Serialize;
 
 use super::{document, list};
-use crate::project::{Project, QUEUE};
+use crate::store::{Project, QUEUE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -8,8 +8,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Work;
-use crate::project::config::FORMAT;
-use crate::project::{Project, SEEN, state};
+use crate::store::config::FORMAT;
+use crate::store::{Project, SEEN, cache};
 
 const LOCAL_FILE: &str = "seen.json";
 const FILES: &str = "files";
@@ -40,14 +40,14 @@ type Local = BTreeMap<Part, BTreeMap<String, Vec<String>>>;
 
 impl Record {
     fn committed(project: &Project) -> Self {
-        state::load(&project.path(SEEN))
+        cache::load(&project.path(SEEN))
     }
 
     /// The committed record, with what this clone has seen since. A committed digest that this
     /// clone never replaced was pulled from another, and holds.
     pub fn load(project: &Project) -> Self {
         let mut record = Self::committed(project);
-        for (part, names) in state::load::<Local>(&project.local(LOCAL_FILE)) {
+        for (part, names) in cache::load::<Local>(&project.local(LOCAL_FILE)) {
             let part = record.part(part);
             for (name, digests) in names {
                 if part.get(&name).is_none_or(|committed| digests.contains(committed)) {
@@ -81,7 +81,7 @@ pub(super) fn record(project: &Project, part: Part, digests: Vec<(String, String
         return Ok(());
     }
     let mut committed = Record::committed(project);
-    state::update(&project.local(LOCAL_FILE), |local: &mut Local| {
+    cache::update(&project.local(LOCAL_FILE), |local: &mut Local| {
         for (name, digest) in digests {
             let earlier = committed.part(part).remove(&name);
             let kept = local.entry(part).or_default().entry(name).or_default();

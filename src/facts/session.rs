@@ -9,9 +9,10 @@ use std::sync::OnceLock;
 use anyhow::Result;
 
 use super::document::is_prose;
-use crate::claude::context::{self, Reading};
-use crate::claude::payload::Step;
-use crate::project::{Project, state};
+use crate::agent::context;
+use crate::model::ToolCall;
+use crate::store::{Project, cache};
+use crate::sys;
 pub use compaction::{measure_compaction, record_compaction};
 
 /// Holds each session's files, and each subagent's.
@@ -35,7 +36,9 @@ pub struct Session {
 
 impl Session {
     pub fn new(project: &Project, session: &str, agent: Option<&str>, transcript: Option<&Path>) -> Self {
-        let own = |parent: &Path| agent.map_or(parent.to_owned(), |agent| context::subagent_transcript(parent, agent));
+        let own = |parent: &Path| {
+            agent.map_or(parent.to_owned(), |agent| crate::agent::selected().subagent_transcript(parent, agent))
+        };
         Self {
             trail_file: Some(file(project, session, agent, "steps")),
             compactions_file: Some(file(project, session, None, "compactions")),
@@ -49,9 +52,9 @@ impl Session {
         Self { trail: trail.into(), tokens: tokens.into(), compactions: compactions.into(), ..Self::default() }
     }
 
-    pub fn note_step(&self, step: Option<&Step>) -> Result<()> {
+    pub fn note_step(&self, step: Option<&ToolCall>) -> Result<()> {
         let Some(path) = &self.trail_file else { return Ok(()) };
-        Ok(state::open_append(path)?.write_all(&[step.map_or(OTHER, mark)])?)
+        Ok(sys::fs::open_append(path)?.write_all(&[step.map_or(OTHER, mark)])?)
     }
 
     pub fn steps(&self) -> u64 {
@@ -65,7 +68,7 @@ impl Session {
 
     /// The size of the context at the last reply.
     pub fn tokens(&self) -> Option<u64> {
-        *self.tokens.get_or_init(|| Reading::latest(self.transcript.as_deref()?)?.tokens())
+        *self.tokens.get_or_init(|| context::current_tokens(self.transcript.as_deref()?))
     }
 
     /// Whether one reply made both calls, as far as is known.
@@ -75,7 +78,7 @@ impl Session {
     }
 
     pub fn compactions(&self) -> u32 {
-        *self.compactions.get_or_init(|| self.compactions_file.as_deref().map_or(0, state::load))
+        *self.compactions.get_or_init(|| self.compactions_file.as_deref().map_or(0, cache::load))
     }
 
     fn trail(&self) -> &[u8] {
@@ -88,7 +91,7 @@ pub fn file(project: &Project, session: &str, agent: Option<&str>, extension: &s
     project.local(format!("{FOLDER}/{session}{agent}.{extension}"))
 }
 
-pub fn mark(step: &Step) -> u8 {
+pub fn mark(step: &ToolCall) -> u8 {
     if step.writes_file && !step.failed && !step.file.as_deref().is_none_or(is_prose) {
         EDIT
     } else if step.command.as_deref().is_some_and(runs_tests) {

@@ -5,9 +5,9 @@ use std::fs;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::stamp;
 use crate::git::repository::Repository;
-use crate::project::{Project, state};
+use crate::store::{Project, cache};
+use crate::sys::fs::stamp;
 use crate::text;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub(super) fn count(project: &Project, repository: &Repository) -> Result<u64> {
         text::digest(files.flat_map(|file| file.path().metadata()).map(|file| stamp(&file)).collect::<String>());
 
     let file = project.local("unpushed.json");
-    let last: Unpushed = state::load(&file);
+    let last: Unpushed = cache::load(&file);
     let count =
         |range: &str| repository.git().run(["rev-list", "--count", "--left-right", range, "--not", "--remotes", "--"]);
     let sides = |counts: String| {
@@ -43,6 +43,6 @@ pub(super) fn count(project: &Project, repository: &Repository) -> Result<u64> {
         Some((lost, gained)) => (last.count + gained).saturating_sub(lost),
         None => sides(count(&head)?).map_or(0, |(_, all)| all),
     };
-    let _ = state::save(&file, &Unpushed { remotes, head, count });
+    let _ = cache::save(&file, &Unpushed { remotes, head, count });
     Ok(count)
 }

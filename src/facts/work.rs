@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, Known, document, is_stamp_sure, stamp, why};
+use super::{Facts, Known, document, why};
 use crate::git::repository::Repository;
 use crate::git::{self, Git};
-use crate::project::{DATA_LAKE, DEVLOG, INTENT, LOCAL, Project, SEEN, SESSIONS, state};
+use crate::store::{DATA_LAKE, DEVLOG, INTENT, LOCAL, Project, SEEN, SESSIONS, cache};
+use crate::sys::fs::{is_stamp_reliable, stamp};
 use crate::text;
 
 /// An uncommitted file past this size is known by its size and time, unread.
@@ -107,12 +108,12 @@ struct Last {
 }
 
 fn index_stamp(repository: &Repository) -> Option<String> {
-    repository.own_dir.join("index").metadata().ok().filter(is_stamp_sure).as_ref().map(stamp)
+    repository.own_dir.join("index").metadata().ok().filter(is_stamp_reliable).as_ref().map(stamp)
 }
 
 /// Whether the fingerprint is sure to need the index read.
 pub(super) fn needs_index(facts: &Facts) -> bool {
-    facts.repository().ok().and_then(index_stamp) != Some(state::load::<Last>(&facts.project.local(LAST)).index)
+    facts.repository().ok().and_then(index_stamp) != Some(cache::load::<Last>(&facts.project.local(LAST)).index)
 }
 
 pub(super) fn work(facts: &Facts) -> Work {
@@ -141,7 +142,7 @@ fn fingerprint(facts: &Facts) -> Known<String> {
     let mut on_disk = blob_ids(&facts.project, unstaged.map(|change| change.path.as_path())).map_err(why)?;
     on_disk.sort_unstable();
     let (file, unstaged) = (facts.project.local(LAST), text::digest(format!("{on_disk:?}")));
-    let last: Last = state::load(&file);
+    let last: Last = cache::load(&file);
     if index_stamp(facts.repository()?) == Some(last.index) && last.unstaged == unstaged {
         return Ok(last.fingerprint);
     }
@@ -157,7 +158,7 @@ fn fingerprint(facts: &Facts) -> Known<String> {
     let listing: Vec<&[u8]> = files.into_iter().flat_map(|(path, blob)| [path.as_bytes(), blob]).collect();
     let fingerprint = text::digest(listing.join(&0));
     if let Some(index) = index.stamp.clone() {
-        let _ = state::save(&file, &Last { index, unstaged, fingerprint: fingerprint.clone() });
+        let _ = cache::save(&file, &Last { index, unstaged, fingerprint: fingerprint.clone() });
     }
     Ok(fingerprint)
 }
@@ -165,7 +166,7 @@ fn fingerprint(facts: &Facts) -> Known<String> {
 /// The id that git would give each file, or `None` if it is gone. Ids are kept by the file's stamp.
 fn blob_ids<'a>(project: &Project, paths: impl Iterator<Item = &'a Path>) -> Result<Vec<(&'a Path, Option<String>)>> {
     let (git, cache_file) = (project.git(), project.local("blobs.json"));
-    let known: BTreeMap<String, String> = state::load(&cache_file);
+    let known: BTreeMap<String, String> = cache::load(&cache_file);
     let (mut ids, mut kept, mut unknown) = (Vec::new(), BTreeMap::new(), Vec::new());
     for path in paths {
         let full = project.path(path);
@@ -178,7 +179,8 @@ fn blob_ids<'a>(project: &Project, paths: impl Iterator<Item = &'a Path>) -> Res
             Ok(file) if file.is_symlink() => {
                 let target = fs::read_link(&full)?;
                 let mut command = git.command(["hash-object", "--stdin"]);
-                let hashed = crate::process::run_limited(&mut command, target.as_os_str().as_bytes(), super::PATIENCE)?;
+                let hashed =
+                    crate::sys::process::run_limited(&mut command, target.as_os_str().as_bytes(), super::PATIENCE)?;
                 kept.insert(stamp(&file), hashed.stdout.trim().into());
                 ids.push((path, Some(hashed.stdout.trim().into())));
             }
@@ -192,12 +194,12 @@ fn blob_ids<'a>(project: &Project, paths: impl Iterator<Item = &'a Path>) -> Res
     for batch in unknown.chunks(BATCH) {
         let hashed = git::output(git.command(["hash-object", "--"]).args(batch.iter().map(|(path, _)| path)))?;
         for ((path, file), id) in batch.iter().zip(String::from_utf8_lossy(&hashed).lines()) {
-            kept.extend(is_stamp_sure(file).then(|| (stamp(file), id.to_owned())));
+            kept.extend(is_stamp_reliable(file).then(|| (stamp(file), id.to_owned())));
             ids.push((path, Some(id.into())));
         }
     }
     if kept != known {
-        let _ = state::save(&cache_file, &kept);
+        let _ = cache::save(&cache_file, &kept);
     }
     Ok(ids)
 }

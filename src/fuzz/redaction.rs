@@ -1,8 +1,8 @@
 use proptest::sample::select;
 
 use super::{fuzz, mutants};
-use crate::project::config::Config;
-use crate::sessions::redact;
+use crate::store::config::Config;
+use crate::transcript::redact;
 
 const BODY: &str = "Zq7Lm2Xw9Rt4Vb6Nc8Kd1Hf3Jg5Ps0YaEuTi";
 /// Each with `…` for the secret.

@@ -3,7 +3,7 @@ use chrono_tz::{America, Australia, Europe};
 use proptest::sample::select;
 
 use super::{fuzz, mutants};
-use crate::schedule::Schedule;
+use crate::model::schedule::Schedule;
 
 const SAMPLES: &[&str] = &["7,37 * * * *", "*/20 9-17 1 jan-jun fri-sun", "30 2 29 2 *", "0 0 */2 * 1", "@daily"];
 const WORDS: &[&str] =

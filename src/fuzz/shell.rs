@@ -4,7 +4,7 @@ use proptest::collection::vec;
 use proptest::sample::select;
 
 use super::{fuzz, mutants};
-use crate::cues::commands;
+use crate::model::shell::commands;
 
 const SAMPLES: &[&str] = &[
     "X=1 sudo git -C 'a b' push 2>&1 | tee \"$(date)\" && echo `ls`",

@@ -6,10 +6,9 @@ use pulldown_cmark::{Event, Options, Parser, Tag};
 use serde_json::{Value, json};
 
 use super::{fuzz, mutants};
-use crate::claude::transcript::Line;
-use crate::claude::transcript::trim::{Trimmed, trim};
-use crate::project::config::Config;
-use crate::sessions::{PartName, Redactor, render};
+use crate::agent::{self, Trimmed};
+use crate::store::config::Config;
+use crate::transcript::{PartName, Redactor, render};
 
 const SAMPLES: &[&str] = &[
     r#"{"type":"user","uuid":"u","timestamp":"2026-03-14T09:07:00Z","message":{"content":"Parse the tariff table, and then say what it holds"}}"#,
@@ -31,11 +30,11 @@ fn any_bytes_that_are_kept_can_be_read_back_and_shown_as_text() {
     fuzz(mutants(SAMPLES, WORDS), |mutant| {
         // The control character stands for a byte that is no UTF-8.
         let bytes: Vec<u8> = mutant.text().bytes().map(|byte| if byte == 1 { 0xff } else { byte }).collect();
-        let read = Line::parse(&bytes);
-        let Trimmed::Kept(mut line) = trim(&bytes) else { return };
+        let read = agent::selected().parse_line(&bytes);
+        let Trimmed::Kept(mut line) = agent::selected().trim_line(&bytes) else { return };
         Redactor::new(&Config::default()).line(&mut line);
         let logged = Value::Object(line).to_string();
-        let read_back = Line::parse(logged.as_bytes()).unwrap();
+        let read_back = agent::selected().parse_line(logged.as_bytes()).unwrap();
         assert!(read.and_then(|line| line.uuid).is_none_or(|uuid| Some(uuid) == read_back.uuid));
 
         let name = PartName::parse("2026-03-14_0907_s/001.jsonl").unwrap();
@@ -60,6 +59,6 @@ fn a_line_that_follows_half_of_another_is_kept() {
         };
         let (torn, whole) = (line("torn").to_string(), line("whole"));
         let bytes = [&torn.as_bytes()[..cut.index(torn.len())], whole.to_string().as_bytes()].concat();
-        assert!(matches!(trim(&bytes), Trimmed::Kept(kept) if Some(&kept) == whole.as_object()));
+        assert!(matches!(agent::selected().trim_line(&bytes), Trimmed::Kept(kept) if Some(&kept) == whole.as_object()));
     });
 }

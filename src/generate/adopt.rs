@@ -10,9 +10,10 @@ use super::plan::Plan;
 use super::recipe::Recipe;
 use super::record::Record;
 use super::{GITIGNORE, OWN_DOCUMENTS, cleanvibe, ignores, is_maintained, is_placeholder, prepare, wiring};
-use crate::claude::settings::{self, AGENTS, IMPORT_AGENTS, INNER_INSTRUCTIONS, INSTRUCTIONS, RULES, Settings};
-use crate::problem::problem;
-use crate::project::{Project, README, state};
+use crate::agent::claude::settings::{self, AGENTS, IMPORT_AGENTS, INNER_INSTRUCTIONS, INSTRUCTIONS, RULES, Settings};
+use crate::error::user_error;
+use crate::git::repository::Repository;
+use crate::store::{Project, README, cache};
 use crate::text;
 
 /// In `local/`: the bytes of the user's files that we changed, so that `uninstall` can give back their very layout.
@@ -27,12 +28,12 @@ pub struct Adoption {
 /// The folder to adopt: the project that already holds `dir`, or else `dir`.
 pub fn place(dir: &Path) -> Result<PathBuf> {
     let dir = dir.canonicalize().with_context(|| format!("cannot open {}", dir.display()))?;
-    let own_repository = dir.ancestors().find(|folder| folder.join(".git").exists());
+    let own_repository = Repository::find(&dir).map(|repository| repository.top);
     let holder =
         Project::find(&dir).ok().filter(|project| own_repository.is_none_or(|top| project.root().starts_with(top)));
     let root = holder.map_or(dir, |project| project.root().to_owned());
     if std::env::home_dir().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home.starts_with(&root)) {
-        return Err(problem(
+        return Err(user_error(
             format!("{} is or holds your home folder, where our hooks would run in every project", root.display()),
             "run this in the project's own folder, or make one with `scaffold new NAME`",
         ));
@@ -78,7 +79,7 @@ pub fn adopt(plan: &Plan) -> Result<Vec<PathBuf>> {
     let project = Project::at(plan.root());
     let left = commit::land(plan, "Adopt this folder with scaffold", BesideEdits::CommitTheRest)?;
     prepare(&project)?;
-    state::update(&project.local(ORIGINALS), |originals: &mut Originals| {
+    cache::update(&project.local(ORIGINALS), |originals: &mut Originals| {
         for path in [settings::SHARED, GITIGNORE].map(PathBuf::from) {
             if let Some(file) = plan.changes.get(&path).and_then(|change| change.before.as_ref()) {
                 originals.entry(path).or_insert_with(|| file.bytes.clone());
@@ -112,7 +113,10 @@ fn add_instructions(plan: &mut Plan, record: &mut Record, mut generated: String)
     }
     let path = if plan.has(INSTRUCTIONS) || plan.has(INNER_INSTRUCTIONS) { RULES } else { INSTRUCTIONS };
     if plan.has(path) {
-        return Err(problem(format!("{path} is in the way of the loop's instructions"), "give that file another name"));
+        return Err(user_error(
+            format!("{path} is in the way of the loop's instructions"),
+            "give that file another name",
+        ));
     }
     record.files.retain(|path, _| path != INSTRUCTIONS && path != RULES);
     record.files.insert(path.into(), generated.clone());

@@ -12,8 +12,8 @@ use walkdir::WalkDir;
 
 use super::commit::Interrupt;
 use super::plan::Undo;
-use crate::problem::problem;
-use crate::project::DATA_LAKE;
+use crate::error::user_error;
+use crate::store::DATA_LAKE;
 use crate::text;
 
 /// For what is downloaded or piped in. A file on disk may be of any size.
@@ -62,7 +62,7 @@ impl Briefs {
             return self.receive("brief.md".as_ref(), "standard input", io::stdin().lock());
         }
         let unreadable = |error: io::Error| {
-            problem(
+            user_error(
                 format!("cannot read the brief {}: {error}", given.display()),
                 "give a file, a folder, a URL, an arXiv id or `-`; for a goal in words, use --goal",
             )
@@ -80,7 +80,7 @@ impl Briefs {
         }
         let files = self.list(&real)?;
         if files.is_empty() {
-            return Err(problem(
+            return Err(user_error(
                 format!("the brief {} holds no files", given.display()),
                 "check that it is the right folder",
             ));
@@ -101,7 +101,7 @@ impl Briefs {
             }
             if files.len() > FILE_LIMIT {
                 let what = format!("the brief {} is past the limit of {FILE_LIMIT} files", top.display());
-                return Err(problem(what, "give only the part that matters"));
+                return Err(user_error(what, "give only the part that matters"));
             }
         }
         Ok(files)
@@ -111,7 +111,7 @@ impl Briefs {
         // Without the password and the query, either of which may be a secret.
         let shown = format!("{}{}", url.origin().ascii_serialization(), url.path());
         let failed = |cause: String| {
-            problem(
+            user_error(
                 format!("cannot download {shown}: {cause}"),
                 "check the address, or save the file and pass its path",
             )
@@ -135,9 +135,14 @@ impl Briefs {
     fn receive(&mut self, name: &OsStr, origin: &str, stream: impl Read) -> Result<()> {
         let mut file = tempfile::tempfile()?;
         let length = io::copy(&mut stream.take(STREAM_LIMIT + 1), &mut file)
-            .map_err(|error| problem(format!("cannot read {origin} to its end: {error}"), "try again"))?;
+            .map_err(|error| user_error(format!("cannot read {origin} to its end: {error}"), "try again"))?;
         match length {
-            0 => return Err(problem(format!("the brief from {origin} is empty"), "give one that says what you want")),
+            0 => {
+                return Err(user_error(
+                    format!("the brief from {origin} is empty"),
+                    "give one that says what you want",
+                ));
+            }
             1..=STREAM_LIMIT => self.push(name, Content::Received(file)),
             _ => return Err(too_large(origin)),
         }
@@ -195,7 +200,7 @@ fn copy(mut from: &File, to: &Path) -> io::Result<()> {
 }
 
 fn too_large(origin: &str) -> anyhow::Error {
-    problem(
+    user_error(
         format!("{origin} is past the limit of {}", text::size(STREAM_LIMIT)),
         "save it as a file and pass its path",
     )

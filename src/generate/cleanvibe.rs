@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::commit;
 use super::plan::{File, Plan};
-use crate::claude::settings::{INSTRUCTIONS, Settings};
+use crate::agent::claude::settings::{INSTRUCTIONS, Settings};
 use crate::text;
 
 const MARKER: &str = ".cleanvibe.json";

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -11,16 +10,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Result, ensure};
 
 use super::plan::{Plan, Undo};
+use crate::error::{self, user_error};
+use crate::git::repository::Repository;
 use crate::git::{self, Git, list};
-use crate::problem::{self, problem};
-use crate::process;
+use crate::sys::signals;
 
 /// The repository that will track `root`, which need not exist yet. One that ignores it does not count.
 pub fn repository(root: &Path) -> Option<PathBuf> {
-    let top = root.ancestors().find(|folder| folder.join(".git").exists())?;
-    let inside = Path::new(".").join(root.strip_prefix(top).ok()?).join(crate::project::CONFIG);
-    let is_ignored = || Git::at(top).run([OsStr::new("check-ignore"), "-q".as_ref(), inside.as_ref()]).is_ok();
-    (top == root || !is_ignored()).then(|| top.to_owned())
+    let Repository { top, prefix, .. } = Repository::find(root)?;
+    let inside = Path::new(".").join(prefix).join(crate::store::CONFIG);
+    let is_ignored = || Git::at(&top).run([OsStr::new("check-ignore"), "-q".as_ref(), inside.as_ref()]).is_ok();
+    (top == root || !is_ignored()).then_some(top)
 }
 
 /// Makes sure that `root` is in a repository that can take a commit now.
@@ -30,9 +30,8 @@ pub(super) fn make_ready(root: &Path, undo: &mut Undo) -> Result<()> {
         undo.will_create(root.join(".git"));
         return git.run(["init", "-q"]).map(drop);
     }
-    let state = PathBuf::from(git.run(["rev-parse", "--absolute-git-dir"])?);
-    match git.under_way(&state) {
-        Some(operation) => Err(problem(
+    match Repository::find(root).and_then(|repository| repository.operation_in_progress()) {
+        Some(operation) => Err(user_error(
             format!("git is busy with {operation}, so nothing was changed"),
             "finish or abort that, then try again",
         )),
@@ -43,7 +42,7 @@ pub(super) fn make_ready(root: &Path, undo: &mut Undo) -> Result<()> {
 /// Commits `paths` as they are on disk. Whatever else is staged stays staged.
 pub fn commit(root: &Path, paths: &[PathBuf], subject: &str, undo: &mut Undo) -> Result<()> {
     let on_paths = |args: &[&str]| -> Result<Command> {
-        let mut command = Git::at(root).command(["--literal-pathspecs", "-c", "maintenance.auto=false"]);
+        let mut command = Git::at(root).with_hooks().command(["--literal-pathspecs", "-c", "maintenance.auto=false"]);
         command.args(args).args(["--pathspec-from-file=-", "--pathspec-file-nul"]).stdin(as_input(paths)?);
         Ok(command)
     };
@@ -114,20 +113,17 @@ fn ignored(root: &Path, paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
 
 /// A folder of briefs can hold more names than a command line.
 fn as_input(paths: &[PathBuf]) -> Result<std::fs::File> {
-    let mut file = tempfile::tempfile()?;
-    file.write_all(&list::write(paths))?;
-    file.rewind()?;
-    Ok(file)
+    git::input_file(&list::write(paths))
 }
 
 fn explain(error: anyhow::Error) -> anyhow::Error {
     let words = error.to_string();
     let mentions = |parts: &[&str]| parts.iter().any(|part| words.contains(part));
-    if problem::hint(&error).is_some() {
+    if error::hint(&error).is_some() {
         return error;
     }
     if mentions(&["user.email", "user.name", "empty ident", "auto-detection is disabled"]) {
-        return problem(
+        return user_error(
             "git has no identity (user.name and user.email) to commit with, so nothing was changed",
             "git config --global user.name \"Your Name\" && git config --global user.email you@example.com",
         );
@@ -137,7 +133,7 @@ fn explain(error: anyhow::Error) -> anyhow::Error {
     } else {
         "mend what git or its hook reports, then try again"
     };
-    problem(format!("{words}\nNothing was changed."), hint)
+    user_error(format!("{words}\nNothing was changed."), hint)
 }
 
 /// While this lives, Ctrl-C ends git but not us, so that we can take back what we wrote.
@@ -146,7 +142,7 @@ pub struct Interrupt(Arc<AtomicBool>);
 impl Interrupt {
     pub fn defer() -> Result<Self> {
         let came = Arc::default();
-        process::catch_signals(&came)?;
+        signals::catch(&came)?;
         Ok(Self(came))
     }
 
@@ -162,6 +158,6 @@ impl Interrupt {
 
 impl Drop for Interrupt {
     fn drop(&mut self) {
-        process::release_signals();
+        signals::release();
     }
 }

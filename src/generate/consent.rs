@@ -6,11 +6,11 @@ use anyhow::Result;
 
 use super::plan::File;
 use super::template::Files;
-use crate::claude::settings::{self, Settings};
+use crate::agent::claude::settings::{self, Settings};
 use crate::cues::{Cue, library};
-use crate::problem::problem;
-use crate::project::config::Config;
-use crate::project::{CONFIG, CUES};
+use crate::error::user_error;
+use crate::store::config::Config;
+use crate::store::{CONFIG, CUES};
 use crate::text;
 
 /// A line for each hook, command, setting and program among `files`.
@@ -60,7 +60,9 @@ fn powers_of_cue(path: &str, source: &str) -> Result<Vec<String>> {
         Ok(cue) => cue.run,
         // Such as a README.
         Err(_) if !source.trim_start().starts_with("---") => None,
-        Err(flaw) => return Err(problem(format!("the template's cue {path}:{}: {}", flaw.line, flaw.what), flaw.hint)),
+        Err(flaw) => {
+            return Err(user_error(format!("the template's cue {path}:{}: {}", flaw.line, flaw.what), flaw.hint));
+        }
     };
     // Some built-in cues are gates, which a namesake would switch off.
     let stem = Path::new(path).file_stem().unwrap_or_default();

@@ -13,11 +13,11 @@ use super::plan::{Plan, Undo};
 use super::recipe::Recipe;
 use super::record::Record;
 use super::{is_maintained, prepare, wiring};
-use crate::claude::settings::{self, Settings};
+use crate::agent::claude::settings::{self, Settings};
+use crate::error::{usage_error, user_error};
 use crate::facts::{self, Facts};
-use crate::problem::{problem, usage};
-use crate::project::config::Config;
-use crate::project::{CONFIG, DATA_LAKE, LOCAL, Project};
+use crate::store::config::Config;
+use crate::store::{CONFIG, DATA_LAKE, LOCAL, Project};
 use crate::text;
 
 /// Git matches every named path against every file, so more than these wait for the log's first commit.
@@ -26,7 +26,8 @@ const FIRST_COMMIT_BRIEFS: usize = 2_000;
 /// Where a project of this name would go, if the name is sound and the place is free.
 pub fn place(name: &Path) -> Result<PathBuf> {
     let shown = text::one_line(&name.to_string_lossy(), 80);
-    let bad = |cause: &str| usage(format!("`{shown}` cannot name a project: {cause}"), "choose a name such as `atlas`");
+    let bad =
+        |cause: &str| usage_error(format!("`{shown}` cannot name a project: {cause}"), "choose a name such as `atlas`");
     let last = name.file_name().unwrap_or(name.as_os_str()).to_str().ok_or_else(|| bad("it is not UTF-8"))?;
     let flaw = match last {
         _ if last.trim().is_empty() => Some("it is empty"),
@@ -42,7 +43,7 @@ pub fn place(name: &Path) -> Result<PathBuf> {
     let parent = Path::new(".").join(name.parent().unwrap_or(name));
     let root =
         name.canonicalize().or_else(|_| parent.canonicalize().map(|parent| parent.join(last))).map_err(|error| {
-            problem(
+            user_error(
                 format!("cannot create {shown}: {}: {error}", parent.display()),
                 "create that folder first, or give a plain name",
             )
@@ -54,13 +55,13 @@ pub fn place(name: &Path) -> Result<PathBuf> {
         Ok(true) => Ok(root),
         Err(error) if error.kind() == ErrorKind::NotFound && !root.is_symlink() => Ok(root),
         Err(error) => {
-            Err(problem(format!("{shown} already exists, and is no usable folder: {error}"), "choose another name"))
+            Err(user_error(format!("{shown} already exists, and is no usable folder: {error}"), "choose another name"))
         }
-        Ok(false) if root.join(CONFIG).exists() => Err(problem(
+        Ok(false) if root.join(CONFIG).exists() => Err(user_error(
             format!("{shown} already exists, and is a project"),
             format!("open it with `scaffold -C {quoted} start`"),
         )),
-        Ok(false) => Err(problem(
+        Ok(false) => Err(user_error(
             format!("{shown} already exists and is not empty"),
             format!("choose another name, or adopt that folder with `scaffold init {quoted}`"),
         )),

@@ -7,9 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::commit;
-use crate::problem::problem;
-use crate::project::Project;
-use crate::{process, sessions, text};
+use crate::error::user_error;
+use crate::store::Project;
+use crate::sys::process;
+use crate::{text, transcript};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
@@ -22,13 +23,13 @@ impl Remote {
     /// Checks what can be known before anything is made.
     pub fn check(root: &Path, is_public: bool) -> Result<Self> {
         if let Some(top) = commit::repository(root) {
-            return Err(problem(
+            return Err(user_error(
                 format!("--github needs a new repository, and {} is one already", top.display()),
                 "leave --github out; to push to that repository's remote, set `git.push = true` in .scaffold/config.toml",
             ));
         }
         let gh = which::which("gh").map_err(|_| {
-            problem(
+            user_error(
                 "--github needs the GitHub CLI, and `gh` was not found",
                 "install it from https://cli.github.com, then run `gh auth login`",
             )
@@ -47,7 +48,7 @@ impl Remote {
         }
         let cause =
             if finished.timed_out { "no answer in two minutes".into() } else { text::one_line(&finished.stderr, 400) };
-        Err(problem(
+        Err(user_error(
             format!("gh repo create failed: {cause}\nThe project was not created."),
             "check `gh auth status` and that the name is free on GitHub, or leave --github out",
         ))
@@ -55,7 +56,7 @@ impl Remote {
 
     /// The first push, which gives the remote's address. The remote exists by now, so a failure undoes nothing.
     pub fn push(&self, project: &Project) -> Result<String> {
-        sessions::push_now(project)?;
+        transcript::push_now(project)?;
         project.git().run(["remote", "get-url", "origin"])
     }
 }

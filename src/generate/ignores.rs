@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::GITIGNORE;
 use super::plan::{File, Plan};
 use super::record::Record;
-use crate::problem::problem;
+use crate::error::user_error;
 
 /// The entries that the loop depends on.
 pub const BASE: &str = include_str!("../../templates/base/.gitignore.jinja");
@@ -27,7 +27,7 @@ pub fn missing_from(text: &str, lines: &str) -> String {
 pub fn add(plan: &mut Plan, record: &mut Record, lines: &str) -> Result<()> {
     let mut file = plan.file(GITIGNORE)?.unwrap_or(File::text(""));
     if file.bytes.contains(&0) {
-        return Err(problem(format!("git cannot read {GITIGNORE}, which seems to be UTF-16"), "save it as UTF-8"));
+        return Err(user_error(format!("git cannot read {GITIGNORE}, which seems to be UTF-16"), "save it as UTF-8"));
     }
     let text = String::from_utf8_lossy(&file.bytes);
     let missing = missing_from(&text, lines);

@@ -21,8 +21,8 @@ mod wiring;
 pub use record::{RECORD, VERSION, refuse_newer};
 pub use wiring::{prepare, repair_wiring};
 
-use crate::claude::settings::{INSTRUCTIONS, RULES};
-use crate::project::{DEVLOG, INTENT, QUEUE, README};
+use crate::agent::claude::settings::{INSTRUCTIONS, RULES};
+use crate::store::{DEVLOG, INTENT, QUEUE, README};
 
 const GITIGNORE: &str = ".gitignore";
 /// Generated to be filled in, after which they are the user's work.

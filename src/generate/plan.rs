@@ -9,10 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::record::RECORD;
-use crate::claude::settings::Settings;
-use crate::problem::problem;
-use crate::project::state;
-use crate::text;
+use crate::agent::claude::settings::Settings;
+use crate::error::user_error;
+use crate::{sys, text};
 
 /// The largest existing file that a plan will change.
 const SIZE_LIMIT: u64 = 16 << 20;
@@ -120,7 +119,7 @@ impl Plan {
         let Some(link) = path.ancestors().find(is_link) else { return Ok(path.to_owned()) };
         let target = self.root.join(link).canonicalize().ok();
         let inside = target.as_ref().and_then(|target| target.strip_prefix(&self.root).ok()).ok_or_else(|| {
-            problem(
+            user_error(
                 format!("{} is a link that leads out of the project, or nowhere", link.display()),
                 "replace the link with a copy of what it points to",
             )
@@ -131,7 +130,7 @@ impl Plan {
     fn on_disk(&self, path: &Path) -> Result<Option<File>> {
         let full = self.root.join(path);
         let unusable =
-            |cause: String| problem(format!("cannot change {}: {cause}", path.display()), "move it out of the way");
+            |cause: String| user_error(format!("cannot change {}: {cause}", path.display()), "move it out of the way");
         match full.metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(unusable(error.to_string())),
@@ -195,7 +194,7 @@ fn put(path: &Path, file: Option<&File>, mode: Option<u32>) -> Result<()> {
         return fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()));
     };
     let mode = mode.unwrap_or(0o666);
-    state::replace(path, &file.bytes, if file.executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 })
+    sys::fs::replace(path, &file.bytes, if file.executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 })
 }
 
 /// Takes back what was done, last first, unless it is told to [`keep`](Self::keep) it.

@@ -5,8 +5,8 @@ use toml_edit::DocumentMut;
 
 use super::plan::Plan;
 use super::template::{Answers, Files, Template};
-use crate::project::CONFIG;
-use crate::project::config::Config;
+use crate::store::CONFIG;
+use crate::store::config::Config;
 
 pub struct Recipe {
     pub template: Template,

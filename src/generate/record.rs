@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use super::plan::Plan;
 use super::template::{Answers, BUILT_IN, Template};
-use crate::claude::settings::{INSTRUCTIONS, RULES};
-use crate::problem::problem;
-use crate::project::config::{Config, FORMAT};
-use crate::project::{CONFIG, Project};
+use crate::agent::claude::settings::{INSTRUCTIONS, RULES};
+use crate::error::user_error;
+use crate::store::config::{Config, FORMAT};
+use crate::store::{CONFIG, Project};
 use crate::text;
 
 pub const RECORD: &str = ".scaffold/generated.json";
@@ -47,7 +47,7 @@ impl Record {
         let source = Plan::new(root).text(RECORD)?;
         let Some(source) = source else { return Ok(None) };
         let damaged = |cause: String| {
-            problem(format!("{RECORD} is damaged: {cause}"), format!("restore it with `git checkout -- {RECORD}`"))
+            user_error(format!("{RECORD} is damaged: {cause}"), format!("restore it with `git checkout -- {RECORD}`"))
         };
         let record: Self = serde_json::from_str(&source).map_err(|error| damaged(error.to_string()))?;
         let is_plain = |path: &String| Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
@@ -61,7 +61,7 @@ impl Record {
         match &self.sources {
             Some(sources) => Ok(Template::from_sources(&self.template, sources)),
             None if BUILT_IN.contains(&self.template.as_str()) => Template::load(&self.template),
-            None => Err(problem(
+            None => Err(user_error(
                 format!("{RECORD}: no built-in template is named `{}`", self.template),
                 text::did_you_mean(&self.template, BUILT_IN),
             )),
@@ -86,7 +86,7 @@ pub fn refuse_newer(root: &Path) -> Result<()> {
     let config: Value = plan.text(CONFIG)?.and_then(|source| toml_edit::de::from_str(&source).ok()).unwrap_or_default();
     let format = config["format"].as_u64().unwrap_or(FORMAT);
     if let Some(needed) = loose["version"].as_str().filter(|version| numbers(version) > numbers(VERSION)) {
-        return Err(problem(
+        return Err(user_error(
             format!("this project (format {format}) needs scaffold {needed} or later, and this is {VERSION}"),
             "install a newer scaffold, the way that you installed this one",
         ));

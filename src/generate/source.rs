@@ -9,9 +9,9 @@ use walkdir::WalkDir;
 
 use super::plan::File;
 use super::template::{BUILT_IN, Files, target};
+use crate::error::{self, user_error};
 use crate::git::Git;
-use crate::problem::{self, problem};
-use crate::project::{CONFIG, CUES};
+use crate::store::{CONFIG, CUES};
 use crate::text;
 
 const FILE_LIMIT: usize = 2_000;
@@ -28,7 +28,7 @@ pub fn fetch(place: &str) -> Result<(String, Files)> {
         return Ok((name, files));
     }
     if !is_bare_repository && !place.contains(':') {
-        return Err(problem(
+        return Err(user_error(
             format!("there is no template `{place}`: it is not built in, a folder or a git URL"),
             text::did_you_mean(place, BUILT_IN),
         ));
@@ -38,10 +38,10 @@ pub fn fetch(place: &str) -> Result<(String, Files)> {
     let clone = tempfile::tempdir()?;
     let options = ["-c", "protocol.ext.allow=never", "-c", "core.hooksPath=/dev/null", "-c", "core.autocrlf=false"];
     let args = options.into_iter().chain(["clone", "-q", "--depth=1", "--", place]).map(OsStr::new);
-    Git::at(".".as_ref()).run(args.chain([clone.path().as_os_str()])).map_err(|error| match problem::hint(&error) {
+    Git::at(".".as_ref()).run(args.chain([clone.path().as_os_str()])).map_err(|error| match error::hint(&error) {
         Some(_) => error,
         None => {
-            problem(format!("cannot fetch the template {name}: {error}"), "check that `git clone` works on that URL")
+            user_error(format!("cannot fetch the template {name}: {error}"), "check that `git clone` works on that URL")
         }
     })?;
     let files = read(&name, clone.path())?;
@@ -49,7 +49,7 @@ pub fn fetch(place: &str) -> Result<(String, Files)> {
 }
 
 fn read(template: &str, folder: &Path) -> Result<Files> {
-    let refuse = |what: String, hint: &str| problem(format!("template {template}: {what}"), hint);
+    let refuse = |what: String, hint: &str| user_error(format!("template {template}: {what}"), hint);
     let (mut files, mut size) = (Files::new(), 0);
     let is_wanted = |name: &OsStr| !name.eq_ignore_ascii_case(".git") && name != ".DS_Store";
     for entry in WalkDir::new(folder).min_depth(1).into_iter().filter_entry(|entry| is_wanted(entry.file_name())) {

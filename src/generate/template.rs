@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::plan::File;
 use super::{GITIGNORE, ignores, is_maintained, source};
-use crate::problem::{problem, usage};
+use crate::error::{usage_error, user_error};
 use crate::text;
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
@@ -58,7 +58,8 @@ pub struct Question {
 
 impl Question {
     pub fn accept(&self, answer: &str) -> Result<Value> {
-        let refuse = |hint: String| usage(format!("`{answer}` is no answer to the question `{}`", self.name), hint);
+        let refuse =
+            |hint: String| usage_error(format!("`{answer}` is no answer to the question `{}`", self.name), hint);
         if self.default.as_ref().is_some_and(Value::is_boolean) {
             return match answer.to_lowercase().as_str() {
                 "true" | "yes" | "y" => Ok(true.into()),
@@ -95,7 +96,7 @@ impl Template {
         let (name, mut files) = if is_built_in { (place.into(), embedded(place)) } else { source::fetch(place)? };
         let source = files.remove(MANIFEST).map(|file| text::decode(&file.bytes)).unwrap_or_default();
         let invalid = |line: String, cause: &str| {
-            problem(
+            user_error(
                 format!("template {name}: {MANIFEST}{line}: {cause}"),
                 "give each [[question]] a `name`, and if you like a `prompt`, a `default` and `choices`",
             )
@@ -137,7 +138,7 @@ impl Template {
                 let text =
                     environment.render_named_str(name, &text::decode(&file.bytes), minijinja::value::Serde(answers));
                 let hint = "correct that file; it can use `name` and the answers to the template's questions";
-                file.bytes = text.map_err(|error| problem(format!("template {}: {error}", self.name), hint))?.into();
+                file.bytes = text.map_err(|error| user_error(format!("template {}: {error}", self.name), hint))?.into();
             }
             // The loop depends on the base's entries, so a template only adds to them.
             if let Some(base) = rendered.get(GITIGNORE).filter(|_| target(name) == GITIGNORE) {
@@ -180,8 +181,8 @@ fn embedded(folder: &str) -> Files {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::project::CONFIG;
-    use crate::project::config::Config;
+    use crate::store::CONFIG;
+    use crate::store::config::Config;
 
     /// A setting added to `Config` fails here until the template shows it, with its true default.
     #[test]

@@ -11,16 +11,16 @@ use super::commit::{self, BesideEdits};
 use super::plan::{File, Plan};
 use super::record::{RECORD, Record};
 use super::{GITIGNORE, OWN_DOCUMENTS, ignores, is_maintained, is_placeholder};
-use crate::claude::settings::{self, IMPORT_AGENTS, Settings};
-use crate::claude::tasks;
+use crate::agent::claude::settings::{self, IMPORT_AGENTS, Settings};
+use crate::agent::claude::tasks;
+use crate::error::user_error;
 use crate::facts::Facts;
 use crate::facts::briefs::{self, Aside};
-use crate::problem::problem;
-use crate::project::config::Config;
-use crate::project::owner::Owner;
-use crate::project::{LOCAL, Project, SEEN, SHIM, registry, state};
-use crate::sessions::{self, Also};
+use crate::store::config::Config;
+use crate::store::owner::Owner;
+use crate::store::{LOCAL, Project, SEEN, SHIM, cache, registry};
 use crate::text;
+use crate::transcript::{self, Also};
 
 const PUBLISHER_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -34,13 +34,13 @@ pub struct Removal {
 
 pub fn plan(project: &Project) -> Result<Removal> {
     if let Some(owner) = Owner::alive(project) {
-        return Err(problem(
+        return Err(user_error(
             format!("the loop is running: {}", owner.describe()),
             "end it with `scaffold stop`, then try again",
         ));
     }
     let mut plan = Plan::new(project.root());
-    let originals: Originals = state::load(&project.local(ORIGINALS));
+    let originals: Originals = cache::load(&project.local(ORIGINALS));
     let original =
         |path: &str| originals.get(Path::new(path)).map(|bytes| File { bytes: bytes.clone(), executable: false });
 
@@ -107,7 +107,7 @@ pub fn uninstall(plan: &Plan) -> Result<Left> {
     uncommitted.retain(|path| path != Path::new(settings::LOCAL));
     let released = briefs::release(&project);
     // A task file that cannot be read fires nothing.
-    let _ = tasks::disarm(project.root());
+    let _ = tasks::remove_ours(project.root());
     let _ = std::fs::remove_dir_all(project.path(LOCAL));
     plan.prune();
     registry::remove(&project);
@@ -117,13 +117,13 @@ pub fn uninstall(plan: &Plan) -> Result<Left> {
 
 /// Transcripts that wait in `local/` would go with it.
 fn finish_log(project: &Project) -> Result<()> {
-    sessions::wait_for_publisher(project, PUBLISHER_PATIENCE);
-    if sessions::unpublished_bytes(project) > 0 {
-        sessions::publish(project, Utc::now(), || Ok(Also::default()))?;
+    transcript::wait_for_publisher(project, PUBLISHER_PATIENCE);
+    if transcript::unpublished_bytes(project) > 0 {
+        transcript::publish(project, Utc::now(), || Ok(Also::default()))?;
     }
-    match sessions::unpublished_bytes(project) {
+    match transcript::unpublished_bytes(project) {
         0 => Ok(()),
-        bytes => Err(problem(
+        bytes => Err(user_error(
             format!("{} of transcripts cannot be committed now, so nothing was removed", text::size(bytes)),
             "finish what git is doing, or see `scaffold doctor`; then try again",
         )),

@@ -9,10 +9,10 @@ use super::commit::{self, BesideEdits};
 use super::plan::Plan;
 use super::record::{RECORD, Record, VERSION};
 use super::{GITIGNORE, ignores, is_maintained, prepare, wiring};
-use crate::claude::settings::{self, Settings};
-use crate::problem::problem;
-use crate::project::Project;
-use crate::project::config::Config;
+use crate::agent::claude::settings::{self, Settings};
+use crate::error::user_error;
+use crate::store::Project;
+use crate::store::config::Config;
 use crate::text;
 
 const YOURS: &str = "<<<<<<< yours";
@@ -24,7 +24,7 @@ pub struct Upgrade {
 
 pub fn plan(project: &Project) -> Result<Upgrade> {
     let mut record = Record::load(project.root())?.ok_or_else(|| {
-        problem(
+        user_error(
             format!("{RECORD} is missing, so your edits cannot be told from what was generated"),
             format!("restore it with `git checkout -- {RECORD}`, or start a new record with `scaffold init`"),
         )
@@ -36,7 +36,7 @@ pub fn plan(project: &Project) -> Result<Upgrade> {
     for path in &earlier {
         if plan.text(path)?.is_some_and(|text| text.lines().any(|line| line == YOURS)) {
             let hint = "keep the lines that you want, remove the markers, and commit";
-            return Err(problem(format!("{path} still holds a conflict from the last upgrade"), hint));
+            return Err(user_error(format!("{path} still holds a conflict from the last upgrade"), hint));
         }
     }
     Config::load(project)?;

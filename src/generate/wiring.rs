@@ -6,9 +6,9 @@ use std::os::unix::fs::symlink;
 use anyhow::{Context, Result};
 
 use super::plan::Plan;
-use crate::claude::settings::{self, Settings};
-use crate::process;
-use crate::project::{Project, SHIM, registry, state};
+use crate::agent::claude::settings::{self, Settings};
+use crate::store::{Project, SHIM, registry};
+use crate::sys::{self, process};
 
 const SHIM_TEXT: &str = include_str!("../../hooks/hook");
 
@@ -32,7 +32,7 @@ pub fn prepare(project: &Project) -> Result<()> {
     // With this, `local/` stays out of git whatever becomes of the project's own .gitignore.
     let ignore = project.local(".gitignore");
     if !ignore.exists() {
-        state::replace(&ignore, b"*\n", 0o644)?;
+        sys::fs::replace(&ignore, b"*\n", 0o644)?;
     }
     link_binary(project).with_context(|| format!("cannot write {}", project.local("bin").display()))?;
     keep_parents_out(project)?;

@@ -1,17 +1,18 @@
-//! Git, behind one door.
+//! A wrapper around the git program.
 
 pub mod list;
 pub mod repository;
 pub mod stream;
 
 use std::ffi::OsStr;
-use std::io;
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, bail};
 
-use crate::problem::problem;
+use crate::error::user_error;
+use crate::sys;
 
 /// The trailer that marks a commit as ours. Its value is [`LOG_COMMIT`] or [`SETUP_COMMIT`].
 pub const TRAILER: &str = "Scaffold";
@@ -34,17 +35,6 @@ pub const INHERITED: [&str; 9] = [
     "GIT_ICASE_PATHSPECS",
 ];
 
-/// What git leaves in its folder while an operation is under way.
-const UNDER_WAY: [(&str, &str); 7] = [
-    ("rebase-merge", "a rebase"),
-    ("rebase-apply", "a rebase"),
-    ("MERGE_HEAD", "a merge"),
-    ("CHERRY_PICK_HEAD", "a cherry-pick"),
-    ("REVERT_HEAD", "a revert"),
-    ("sequencer", "a cherry-pick or revert"),
-    ("BISECT_LOG", "a bisect"),
-];
-
 pub fn message(subject: &str, kind: &str) -> String {
     format!("{subject}\n\n{TRAILER}: {kind}\n")
 }
@@ -52,58 +42,84 @@ pub fn message(subject: &str, kind: &str) -> String {
 #[derive(Clone, Debug)]
 pub struct Git {
     dir: PathBuf,
+    runs_hooks: bool,
 }
 
 impl Git {
     pub fn at(dir: &Path) -> Self {
-        Self { dir: dir.to_owned() }
+        Self { dir: dir.to_owned(), runs_hooks: false }
+    }
+
+    /// The user's git hooks are off by default, because they can change the work tree while the user is editing it.
+    pub fn with_hooks(self) -> Self {
+        Self { runs_hooks: true, ..self }
     }
 
     /// A git command that never prompts, takes no lock just to read, and prints plainly.
     pub fn command<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Command {
-        let mut command = Command::new("git");
+        let mut command = self.configure(Command::new("git"));
+        command
+            .args(["-c", "core.quotePath=false", "-c", "color.ui=false", "-c", "log.showSignature=false"])
+            .args(args);
+        log::debug!("git {:?}", command.get_args().skip(6).take(12).collect::<Vec<_>>());
+        command
+    }
+
+    /// Gives the same directory and environment to a program that runs git itself.
+    pub fn configure(&self, mut command: Command) -> Command {
         for name in INHERITED {
             command.env_remove(name);
+        }
+        if !self.runs_hooks {
+            let count: u32 = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
+            command.env("GIT_CONFIG_COUNT", (count + 1).to_string());
+            command.env(format!("GIT_CONFIG_KEY_{count}"), "core.hooksPath");
+            command.env(format!("GIT_CONFIG_VALUE_{count}"), "/dev/null");
         }
         command
             .current_dir(&self.dir)
             .env("GIT_OPTIONAL_LOCKS", "0")
             .env("GIT_TERMINAL_PROMPT", "0")
-            .args(["-c", "core.quotePath=false", "-c", "color.ui=false", "-c", "log.showSignature=false"])
-            .args(args)
             .stdin(Stdio::null());
         command
     }
 
-    /// The operation that has yet to be finished or aborted, as in "a rebase". `own_dir` holds this work tree's HEAD.
-    pub fn under_way(&self, own_dir: &Path) -> Option<&'static str> {
-        // In a reftable repository, some markers are refs with no file.
-        let has_reftable = own_dir.join("reftable").exists();
-        let is_ref =
-            |marker: &str| marker.ends_with("_HEAD") && self.run(["rev-parse", "-q", "--verify", marker]).is_ok();
-        let is_left = |marker| own_dir.join(marker).exists() || (has_reftable && is_ref(marker));
-        UNDER_WAY.into_iter().find(|(marker, _)| is_left(*marker)).map(|(_, operation)| operation)
+    /// The id that `name` refers to, if any.
+    pub fn resolve(&self, name: &str) -> Option<String> {
+        self.run(["rev-parse", "-q", "--verify", name]).ok()
     }
 
-    /// Its output, less the last line end.
+    /// Its output, without the final newline.
     pub fn run<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Result<String> {
         let stdout = output(&mut self.command(args))?;
         Ok(String::from_utf8_lossy(stdout.strip_suffix(b"\n").unwrap_or(&stdout)).into_owned())
     }
 }
 
-/// Runs a command from [`Git::command`]. A failure carries git's own words.
+/// Runs a command from [`Git::command`]. A failure includes git's own message.
 pub fn output(command: &mut Command) -> Result<Vec<u8>> {
     let output = command.output().map_err(not_started)?;
     if !output.status.success() {
         let mut args = command.get_args().map(OsStr::to_string_lossy);
         let verb = args.find(|arg| !arg.starts_with('-') && !arg.contains('=')).unwrap_or_default();
-        let words = if output.stderr.is_empty() { &output.stdout } else { &output.stderr };
-        bail!("git {verb} failed: {}", String::from_utf8_lossy(words).trim());
+        let message = if output.stderr.is_empty() { &output.stdout } else { &output.stderr };
+        bail!("git {verb} failed: {}", String::from_utf8_lossy(message).trim());
     }
     Ok(output.stdout)
 }
 
+/// Like [`output`], with input. Git runs in its own process group, so it outlives us and never leaves a lock behind.
+pub fn output_with_input(command: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
+    output(sys::process::own_group(command).stdin(input_file(input)?))
+}
+
+pub fn input_file(input: &[u8]) -> Result<std::fs::File> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(input)?;
+    file.rewind()?;
+    Ok(file)
+}
+
 pub fn not_started(error: io::Error) -> anyhow::Error {
-    problem(format!("cannot run git: {error}"), "install git (https://git-scm.com) and put it on PATH")
+    user_error(format!("cannot run git: {error}"), "install git (https://git-scm.com) and put it on PATH")
 }

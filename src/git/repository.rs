@@ -6,6 +6,18 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Git, not_started};
+use crate::sys;
+
+/// What git leaves in its folder while an operation is in progress.
+const IN_PROGRESS: [(&str, &str); 7] = [
+    ("rebase-merge", "a rebase"),
+    ("rebase-apply", "a rebase"),
+    ("MERGE_HEAD", "a merge"),
+    ("CHERRY_PICK_HEAD", "a cherry-pick"),
+    ("REVERT_HEAD", "a revert"),
+    ("sequencer", "a cherry-pick or revert"),
+    ("BISECT_LOG", "a bisect"),
+];
 
 #[derive(Clone, Debug)]
 pub struct Repository {
@@ -20,14 +32,16 @@ pub struct Repository {
 }
 
 impl Repository {
+    /// `dir` need not exist yet. As in git, a `.git` that is not a repository is ignored.
     pub fn find(dir: &Path) -> Option<Self> {
-        let dir = dir.canonicalize().ok()?;
+        let dir = dir.canonicalize().or_else(|_| std::path::absolute(dir)).ok()?;
         dir.ancestors().find_map(|top| {
             let dot_git = top.join(".git");
             let own_dir = match first_line(&dot_git) {
                 Some(pointer) => top.join(pointer.strip_prefix("gitdir: ")?),
-                None => dot_git.join("HEAD").exists().then_some(dot_git)?,
+                None => dot_git,
             };
+            own_dir.join("HEAD").metadata().ok()?;
             let common_dir = first_line(&own_dir.join("commondir")).map_or(own_dir.clone(), |path| own_dir.join(path));
             Some(Self { top: top.into(), prefix: dir.strip_prefix(top).ok()?.into(), own_dir, common_dir })
         })
@@ -36,6 +50,26 @@ impl Repository {
     /// Git, run at the top.
     pub fn git(&self) -> Git {
         Git::at(&self.top)
+    }
+
+    /// The operation that has yet to be finished or aborted, as in "a rebase".
+    pub fn operation_in_progress(&self) -> Option<&'static str> {
+        // In a reftable repository, some markers are refs with no file.
+        let has_reftable = self.own_dir.join("reftable").exists();
+        let is_ref = |marker: &str| has_reftable && marker.ends_with("_HEAD") && self.git().resolve(marker).is_some();
+        let mut markers = IN_PROGRESS.into_iter();
+        markers.find(|(marker, _)| self.own_dir.join(marker).exists() || is_ref(marker)).map(|(_, name)| name)
+    }
+
+    /// The repository's other linked worktrees.
+    pub fn worktrees(&self) -> Vec<Self> {
+        let open = |entry: fs::DirEntry| {
+            let dot_git = entry.path().join(first_line(&entry.path().join("gitdir"))?);
+            Self::find(dot_git.parent()?).filter(|other| other.prefix.as_os_str().is_empty() && other.top != self.top)
+        };
+        let mut all: Vec<_> = sys::fs::entries(&self.common_dir.join("worktrees")).filter_map(open).collect();
+        all.sort_by(|a, b| a.top.cmp(&b.top));
+        all
     }
 
     /// `None` before the first commit.

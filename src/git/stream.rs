@@ -6,7 +6,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use anyhow::{Context, Result, bail};
 
 use super::{Git, not_started};
-use crate::process::Capture;
+use crate::sys::process::Capture;
 
 /// A running git command, ended when it is dropped.
 pub struct Stream {

@@ -5,18 +5,18 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 
 use crate::facts::{self, Facts};
-use crate::process;
-use crate::project::troubles::{self, Kind};
-use crate::project::{Project, SEEN};
-use crate::sessions::{self, Also};
-use crate::tick::clock::Clock;
+use crate::model::clock::Clock;
+use crate::store::troubles::{self, Kind};
+use crate::store::{Project, SEEN};
+use crate::sys::process;
 use crate::tick::{self, notify};
+use crate::transcript::{self, Also};
 
 /// Commits the log and the briefs, pushes, and sends the notifications that are due.
 pub fn publish(project: &Project, clock: &dyn Clock) -> Result<()> {
     let config = tick::settings(project, clock);
     let facts = Facts::new(project, &config, clock.now());
-    let published = sessions::publish(project, clock.now(), || {
+    let published = transcript::publish(project, clock.now(), || {
         let paths = facts::briefs::to_commit(&facts)?;
         Ok(Also {
             paths,
@@ -42,7 +42,7 @@ pub fn notify_soon(facts: &Facts) -> Result<()> {
 
 /// Tells the person of a dialog that we cannot decline.
 pub fn report_dialog(facts: &Facts, words: &str) -> Result<()> {
-    let words = sessions::excerpt(&facts.config, words, 300);
+    let words = transcript::excerpt(&facts.config, words, 300);
     troubles::raise(&facts.project, Kind::Dialog, &format!("Claude Code waits for you: {words}"), facts.now)?;
     notify_soon(facts)
 }
@@ -50,9 +50,11 @@ pub fn report_dialog(facts: &Facts, words: &str) -> Result<()> {
 /// Whether a commit or a push had to wait. Only then does a skipped tick publish.
 pub fn has_leftovers(project: &Project) -> bool {
     let troubles = troubles::current(project);
-    sessions::unpublished_bytes(project) > 0 || troubles.contains_key(&Kind::Push) || troubles.contains_key(&Kind::Log)
+    transcript::unpublished_bytes(project) > 0
+        || troubles.contains_key(&Kind::Push)
+        || troubles.contains_key(&Kind::Log)
 }
 
 pub(super) fn after_skipped_tick(facts: &Facts) -> Result<()> {
-    if has_leftovers(&facts.project) { sessions::publish_in_background(&facts.project) } else { notify_soon(facts) }
+    if has_leftovers(&facts.project) { transcript::publish_in_background(&facts.project) } else { notify_soon(facts) }
 }

@@ -5,15 +5,15 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::{Hook, Role, background};
-use crate::claude::payload::{Reply, Step};
-use crate::claude::presence::{self, Presence};
-use crate::project::journal::{self, Event};
-use crate::project::owner::{Mode, Owner};
-use crate::sessions;
+use crate::agent::claude::presence::{self, Presence};
+use crate::model::{HookReply as Reply, ToolCall};
+use crate::store::journal::{self, Event};
+use crate::store::owner::{Mode, Owner};
 use crate::tick::notify::{self, Topic};
+use crate::transcript;
 
 impl Hook<'_> {
-    pub(super) fn permission_asked(&self, step: &Step) -> Result<Reply> {
+    pub(super) fn permission_asked(&self, step: &ToolCall) -> Result<Reply> {
         let limit = self.facts.config.agent.answer_within;
         let unanswered = match self.role {
             Role::Owned(Mode::Run) => "Nobody is here to answer".into(),
@@ -41,11 +41,11 @@ impl Hook<'_> {
         false
     }
 
-    pub(super) fn record_declined(&self, step: &Step) -> Result<()> {
+    pub(super) fn record_declined(&self, step: &ToolCall) -> Result<()> {
         if !matches!(self.role, Role::Owned(_)) {
             return Ok(());
         }
-        let detail = sessions::excerpt(&self.facts.config, &step.subject, 300);
+        let detail = transcript::excerpt(&self.facts.config, &step.subject, 300);
         notify::queue(&self.facts, Topic::NeedsYou, &format!("Declined {}: {detail}", step.tool))?;
         journal::record(self.project(), self.clock.now(), Event::Declined { tool: step.tool.clone(), detail })?;
         background::notify_soon(&self.facts)

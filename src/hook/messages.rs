@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use crate::claude::payload::Reply;
 use crate::facts::Facts;
-use crate::project::inbox::{Inbox, MESSAGE_LIMIT, Message};
+use crate::model::HookReply as Reply;
+use crate::store::inbox::{Inbox, MESSAGE_LIMIT, Message};
 use crate::tick::state::LoopState;
-use crate::{sessions, text};
+use crate::{text, transcript};
 
 const OPENING: &str = "[scaffold] A message from the user:\n";
 /// Kept free, so that a tick's facts come with the messages.
@@ -27,7 +27,7 @@ pub(super) fn hand_over(facts: &Facts, reply: &mut Reply) -> Result<Option<Strin
         while inbox.waiting.first().is_some_and(|message| handed.is_empty() || fits(message, reply)) {
             let message = inbox.waiting.remove(0);
             reply.add_context(&wording(&message));
-            inbox.remember(Message { at: message.at, text: sessions::redact(&facts.config, &message.text) });
+            inbox.remember(Message { at: message.at, text: transcript::redact(&facts.config, &message.text) });
             handed.push(message.text.clone());
             inbox.in_flight.push(message);
         }
@@ -46,7 +46,7 @@ pub(super) fn remember_typed(facts: &Facts, typed: &str) -> Result<()> {
         return Ok(());
     }
     // Cut after redacting, since half a secret is no longer recognised.
-    let redacted = sessions::redact(&facts.config, &text::clip(typed, MESSAGE_LIMIT * 4));
+    let redacted = transcript::redact(&facts.config, &text::clip(typed, MESSAGE_LIMIT * 4));
     let message = Message { at: facts.now, text: text::clip(&redacted, MESSAGE_LIMIT) };
     Inbox::update(&facts.project, |inbox| inbox.remember(message))
 }

@@ -13,17 +13,17 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 
-use crate::claude::payload::{self, CONTEXT_LIMIT, Event, Payload, Reply};
 use crate::cues::{self, Moment, Occasion};
 use crate::facts::{self, Facts};
-use crate::process::LOOP_MARK;
-use crate::project::Project;
-use crate::project::config::Config;
-use crate::project::owner::{Mode, Owner};
-use crate::project::troubles::{self, Kind};
-use crate::tick::clock::Clock;
+use crate::model::clock::Clock;
+use crate::model::{CONTEXT_LIMIT, HookEvent as Event, HookPayload as Payload, HookReply as Reply};
+use crate::store::Project;
+use crate::store::config::Config;
+use crate::store::owner::{Mode, Owner};
+use crate::store::troubles::{self, Kind};
+use crate::sys::process::LOOP_MARK;
 use crate::tick::state::{LoopState, Session};
-use crate::{problem, sessions, tick};
+use crate::{error, tick, transcript};
 
 pub use prompt::TICK_PATIENCE;
 
@@ -51,7 +51,7 @@ impl Role {
         // A client that the agent itself starts inherits the mark, and is still only a guest.
         let is_launched = owner.token == mark
             && match owner.mode {
-                Mode::Start => payload::is_attended(),
+                Mode::Start => payload.is_attended,
                 Mode::Run => LoopState::load(project).session.is_some_and(|session| session.id == payload.session),
             };
         if is_launched { Self::Owned(owner.mode) } else { Self::Guest(owner) }
@@ -74,7 +74,7 @@ pub fn handle(project: &Project, event_name: &str, input: &[u8], clock: &dyn Clo
         notices: record_fault(project, event_name, &error, clock).into_iter().collect(),
         ..Reply::default()
     });
-    if payload::shows_notices(event_name) {
+    if crate::agent::selected().shows_notices(event_name) {
         let troubles = troubles::take_unshown(project).unwrap_or_default();
         reply.notices.extend(troubles.iter().map(|(_, what)| format!("scaffold: {}", crate::text::plain(what))));
     }
@@ -84,13 +84,14 @@ pub fn handle(project: &Project, event_name: &str, input: &[u8], clock: &dyn Clo
 /// Gives the words back if they could not even be recorded.
 pub fn record_fault(project: &Project, event_name: &str, error: &anyhow::Error, clock: &dyn Clock) -> Option<String> {
     let what =
-        format!("the {event_name} hook failed: {}. `scaffold doctor` checks the set-up.", problem::describe(error));
-    let what = sessions::redact(&Config::load_or_last_good(project).0, &what);
+        format!("the {event_name} hook failed: {}. `scaffold doctor` checks the set-up.", error::describe(error));
+    let what = transcript::redact(&Config::load_or_last_good(project).0, &what);
     troubles::raise(project, Kind::Hook, &what, clock.now()).err().map(|_| format!("scaffold: {what}"))
 }
 
 fn answer(project: &Project, event_name: &str, input: &[u8], clock: &dyn Clock) -> Result<Reply> {
-    let payload = Payload::parse(event_name, input).context("the client's payload cannot be read")?;
+    let payload =
+        crate::agent::selected().decode_hook(event_name, input).context("the client's payload cannot be read")?;
     let facts = Facts::new(project, &tick::settings(project, clock), clock.now());
     let hook = Hook { facts, payload: &payload, role: Role::of(project, &payload), clock };
     // No event, and least of all a gate, fails for want of this record.
@@ -98,22 +99,22 @@ fn answer(project: &Project, event_name: &str, input: &[u8], clock: &dyn Clock) 
         facts::session::measure_compaction(project, &payload.session, clock.now(), payload.event == Event::SessionEnd);
     match &payload.event {
         Event::SessionStart { after_compaction } => hook.session_start(*after_compaction),
-        Event::Prompt(text) => hook.prompt(text),
+        Event::Prompt(text) | Event::BackgroundReport(text) => hook.prompt(text),
         Event::BeforeStep(step) => hook.before_step(step),
         Event::AfterStep(step) => hook.after_step(step),
         Event::PermissionAsked(step) => hook.permission_asked(step),
         Event::PermissionDenied(step) => hook.record_declined(step).map(|()| Reply::default()),
         Event::Dialog(words) => hook.dialog(words),
         Event::SubagentStart => hook.cued(hook.occasion(Moment::Subagent)),
-        Event::Compacted { .. } if payload.agent.is_some() => Ok(Reply::default()),
+        Event::Compacted { .. } if payload.subagent.is_some() => Ok(Reply::default()),
         Event::Compacted { trigger } => {
             let transcript = payload.transcript.as_deref();
             facts::session::record_compaction(project, &payload.session, trigger, transcript, clock.now())?;
             Ok(Reply::default())
         }
         Event::SubagentStop => hook.spool().map(|()| Reply::default()),
-        Event::Stop { continued } => hook.stop(*continued),
-        Event::Failed { failure, words } => hook.failed(*failure, words),
+        Event::Stop { was_continued: continued } => hook.stop(*continued),
+        Event::Failed(failure) => hook.failed(*failure, payload.final_message.as_deref().unwrap_or_default()),
         Event::SessionEnd => hook.save_log().map(|()| Reply::default()),
         Event::Other => Ok(Reply::default()),
     }
@@ -126,7 +127,7 @@ impl Hook<'_> {
 
     fn occasion(&self, moment: Moment) -> Occasion<'_> {
         Occasion {
-            agent: self.payload.agent.as_deref(),
+            agent: self.payload.subagent.as_deref(),
             transcript: self.payload.transcript.as_deref(),
             cwd: self.payload.cwd.as_deref(),
             room: CONTEXT_LIMIT,
@@ -156,12 +157,12 @@ impl Hook<'_> {
 
     /// Whether ticks and the person's messages are for this session. A subagent gets neither.
     fn is_addressed(&self) -> bool {
-        self.payload.agent.is_none() && matches!(self.role, Role::Owned(_) | Role::Free)
+        self.payload.subagent.is_none() && matches!(self.role, Role::Owned(_) | Role::Free)
     }
 
     fn watch_transcript(&self) -> Result<()> {
         let Some(transcript) = &self.payload.transcript else { return Ok(()) };
-        sessions::watch(self.project(), &self.payload.session, transcript)
+        transcript::watch(self.project(), &self.payload.session, transcript)
     }
 
     fn session_start(&self, after_compaction: bool) -> Result<Reply> {
@@ -174,10 +175,10 @@ impl Hook<'_> {
             self.adopt_session()?;
         } else if self.role == Role::Free
             && !after_compaction
-            && sessions::has_unread_besides(project, &self.payload.session)
+            && transcript::has_unread_besides(project, &self.payload.session)
         {
             // A crash left it. A loop looks for such transcripts itself.
-            sessions::publish_in_background(project)?;
+            transcript::publish_in_background(project)?;
         }
         self.cued(self.occasion(if after_compaction { Moment::Compact } else { Moment::Start }))
     }
@@ -193,7 +194,7 @@ impl Hook<'_> {
             if !is_known(state) {
                 let mut session = Session { id: id.clone(), ..Session::default() };
                 // What a resumed session spent before the loop had it is not today's.
-                transcript.iter().for_each(|path| _ = session.meter.read(path));
+                transcript.iter().for_each(|path| _ = crate::agent::meter::read(&mut session.meter, path));
                 (state.session, state.turn) = (Some(session), None);
             }
             state.is_hooked = true;

@@ -5,13 +5,13 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Hook, Role, messages};
-use crate::claude::payload::{self, Reply, Step};
-use crate::claude::tasks::{self, TICK};
+use crate::agent::claude::tasks;
 use crate::cues::{Moment, Occasion};
-use crate::project::owner::Mode;
-use crate::project::troubles::{self, Kind};
+use crate::model::{HookReply as Reply, TICK, ToolCall};
+use crate::store::owner::Mode;
+use crate::store::troubles::{self, Kind};
 use crate::tick::{self, Arrival, Decision};
-use crate::{facts, sessions};
+use crate::{facts, transcript};
 
 /// How long a prompt waits for the last turn's log commit, so that the two do not race in git.
 pub const TICK_PATIENCE: Duration = Duration::from_secs(20);
@@ -20,7 +20,7 @@ const PERSON_PATIENCE: Duration = Duration::from_secs(1);
 impl Hook<'_> {
     pub(super) fn prompt(&self, text: &str) -> Result<Reply> {
         self.watch_transcript()?;
-        let is_notification = payload::is_notification(text);
+        let is_notification = matches!(self.payload.event, crate::model::HookEvent::BackgroundReport(_));
         if text.trim().eq_ignore_ascii_case(TICK) {
             self.tick(false)
         } else if is_notification && self.role == Role::Owned(Mode::Start) && super::wake::sent(text) {
@@ -33,7 +33,7 @@ impl Hook<'_> {
     }
 
     fn typed(&self, text: &str) -> Result<Reply> {
-        sessions::wait_for_publisher(self.project(), PERSON_PATIENCE);
+        transcript::wait_for_publisher(self.project(), PERSON_PATIENCE);
         facts::briefs::guard(&self.facts)?;
         let mut reply = Reply::default();
         if self.role == Role::Owned(Mode::Start) {
@@ -55,7 +55,8 @@ impl Hook<'_> {
         let refuse = |reason: &str| Ok(Reply::refusing(format!("[scaffold] Tick skipped: {reason}.")));
         let arrival = match &self.role {
             Role::Guest(owner) => return refuse(&format!("the loop belongs to {}", owner.describe())),
-            Role::Free | Role::Orphan(_) if tasks::disarm(project.root())? => {
+            Role::Free | Role::Orphan(_) if tasks::has_ours(project.root()) => {
+                tasks::remove_ours(project.root())?;
                 return refuse(
                     "its loop has ended, and the task left behind is now removed; `scaffold start` begins anew",
                 );
@@ -65,7 +66,7 @@ impl Hook<'_> {
             Role::Owned(Mode::Start) if !is_admitted => Some(Arrival::Scheduled),
             Role::Owned(_) => None,
         };
-        sessions::wait_for_publisher(project, TICK_PATIENCE);
+        transcript::wait_for_publisher(project, TICK_PATIENCE);
         if let Some(arrival) = arrival {
             if arrival == Arrival::Scheduled {
                 tick::spend::settle(project, self.clock, None)?;
@@ -82,7 +83,7 @@ impl Hook<'_> {
     }
 
     /// What a tick tells the agent, at a prompt or mid-turn.
-    pub(super) fn add_tick(&self, reply: &mut Reply, step: Option<&Step>) -> Result<()> {
+    pub(super) fn add_tick(&self, reply: &mut Reply, step: Option<&ToolCall>) -> Result<()> {
         facts::briefs::guard(&self.facts)?;
         let told = messages::hand_over(&self.facts, reply)?;
         self.add_cues(reply, Occasion { prompt: told.as_deref(), step, ..self.occasion(Moment::Tick) })?;

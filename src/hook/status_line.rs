@@ -1,17 +1,16 @@
 //! The line under the client's prompt box.
 
-use crate::claude::payload::Payload;
 use crate::facts::intent::State;
 use crate::facts::{self, Facts};
-use crate::project::Project;
-use crate::project::config::Config;
-use crate::project::owner::Owner;
+use crate::model::clock::{Clock, time_of_day};
+use crate::store::Project;
+use crate::store::config::Config;
+use crate::store::owner::Owner;
 use crate::text::count;
-use crate::tick::clock::{Clock, time_of_day};
 use crate::tick::state::LoopState;
 
 pub fn render(project: &Project, input: &[u8], clock: &dyn Clock) -> String {
-    let session = Payload::parse("", input).map(|payload| payload.session).unwrap_or_default();
+    let session = crate::agent::selected().decode_hook("", input).map(|payload| payload.session).unwrap_or_default();
     let compactions = facts::session::compactions(project, &session);
     let facts = Facts::new(project, &Config::load_or_last_good(project).0, clock.now());
     let state = LoopState::load(project);

@@ -3,17 +3,15 @@
 use anyhow::Result;
 
 use super::{Hook, Role, messages};
-use crate::claude::headless::Failure;
-use crate::claude::payload::{Reply, Step};
-use crate::claude::tasks::TICK;
 use crate::cues::{Moment, Occasion};
 use crate::facts;
-use crate::project::owner::Mode;
+use crate::model::{Failure, HookReply as Reply, TICK, ToolCall};
+use crate::store::owner::Mode;
 use crate::tick::state::LoopState;
 use crate::tick::{self, Arrival, Decision, Failed};
 
 impl Hook<'_> {
-    pub(super) fn before_step(&self, step: &Step) -> Result<Reply> {
+    pub(super) fn before_step(&self, step: &ToolCall) -> Result<Reply> {
         if let Some(reason) = self.reason_to_halt()? {
             let reason = format!("[scaffold] Stopped: {reason}.");
             return Ok(Reply { halt: Some(reason.clone()), ..Reply::refusing(reason) });
@@ -44,7 +42,7 @@ impl Hook<'_> {
         }
     }
 
-    pub(super) fn after_step(&self, step: &Step) -> Result<Reply> {
+    pub(super) fn after_step(&self, step: &ToolCall) -> Result<Reply> {
         let mut reply = Reply::default();
         if self.is_addressed() {
             if self.takes_due_tick()? {

@@ -3,15 +3,13 @@
 use anyhow::Result;
 
 use super::{Hook, Role};
-use crate::claude::headless::Failure;
-use crate::claude::limit;
-use crate::claude::payload::Reply;
 use crate::cues::Moment;
-use crate::project::config::Config;
-use crate::project::owner::Mode;
-use crate::sessions;
+use crate::model::{Failure, HookReply as Reply};
+use crate::store::config::Config;
+use crate::store::owner::Mode;
 use crate::tick::state::LoopState;
 use crate::tick::{self, Failed};
+use crate::transcript;
 
 /// The client waits while this much is spooled. The background job takes the rest.
 const SPOOLED_AT_ONCE: u64 = 1 << 20;
@@ -31,7 +29,7 @@ impl Hook<'_> {
     pub(super) fn failed(&self, failure: Failure, words: &str) -> Result<Reply> {
         let is_ours_to_wait = failure == Failure::UsageLimit && self.role == Role::Owned(Mode::Start);
         let transcript = self.payload.transcript.as_deref().filter(|_| is_ours_to_wait);
-        let resets_at = transcript.and_then(|transcript| limit::next_reset(transcript, self.clock.now()));
+        let resets_at = transcript.and_then(|transcript| crate::agent::selected().limit_reset(transcript));
         self.end_turn(Some(&Failed { resets_at, ..Failed::new(failure, words) }))
     }
 
@@ -55,7 +53,7 @@ impl Hook<'_> {
     pub(super) fn spool(&self) -> Result<()> {
         self.watch_transcript()?;
         let (config, None) = Config::load_for_log(self.project()) else { return Ok(()) };
-        sessions::collect(self.project(), &config, Some(SPOOLED_AT_ONCE))
+        transcript::collect(self.project(), &config, Some(SPOOLED_AT_ONCE))
     }
 
     pub(super) fn save_log(&self) -> Result<()> {
@@ -67,11 +65,11 @@ impl Hook<'_> {
             _ => false,
         };
         if !is_left_to_owner {
-            if let Some(words) = &self.payload.last_words {
+            if let Some(words) = &self.payload.final_message {
                 // Without this note, the reply goes with the next turn.
-                let _ = sessions::expect_reply(self.project(), &self.payload.session, words);
+                let _ = transcript::expect_reply(self.project(), &self.payload.session, words);
             }
-            sessions::publish_in_background(self.project())?;
+            transcript::publish_in_background(self.project())?;
         }
         spooled
     }

@@ -4,16 +4,15 @@ use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::{Role, background};
-use crate::claude::payload::Payload;
-use crate::claude::presence::{self, Presence};
-use crate::claude::tasks::TICK;
+use crate::agent::claude::presence::{self, Presence};
 use crate::facts::Facts;
-use crate::project::Project;
-use crate::project::owner::Mode;
-use crate::sessions;
-use crate::tick::clock::Clock;
+use crate::model::TICK;
+use crate::model::clock::Clock;
+use crate::store::Project;
+use crate::store::owner::Mode;
 use crate::tick::state::LoopState;
 use crate::tick::{self, Arrival, Decision};
+use crate::transcript;
 
 /// How long the client's cron has for a slot, and for a tick that a message or a brief asks for.
 const SLOT_GRACE: TimeDelta = TimeDelta::seconds(20);
@@ -33,7 +32,7 @@ pub(super) fn sent(prompt: &str) -> bool {
 /// Waits until it has a tick to run (`true`), or is no longer needed. In any session but
 /// `start`'s own it returns at once, since a headless client would wait for it.
 pub fn wait(project: &Project, input: &[u8], clock: &dyn Clock) -> Result<bool> {
-    let payload = Payload::parse("", input)?;
+    let payload = crate::agent::selected().decode_hook("", input)?;
     let is_needed = || Role::of(project, &payload) == Role::Owned(Mode::Start);
     if !is_needed() {
         return Ok(false);
@@ -42,7 +41,7 @@ pub fn wait(project: &Project, input: &[u8], clock: &dyn Clock) -> Result<bool> 
     let is_launch = LoopState::update(project, |state| std::mem::replace(&mut state.waker, me).is_none())?;
     let mut idle_since = clock.now() + if is_launch { LAUNCH_GRACE } else { TimeDelta::zero() };
     loop {
-        clock.nap(DateTime::<Utc>::MAX_UTC);
+        clock.sleep(None);
         let (state, now) = (LoopState::load(project), clock.now());
         if state.waker != me || !is_needed() {
             return Ok(false);
@@ -52,7 +51,7 @@ pub fn wait(project: &Project, input: &[u8], clock: &dyn Clock) -> Result<bool> 
         }
         let is_overdue = |since: Option<DateTime<Utc>>, grace| since.is_some_and(|at| now > at.max(idle_since) + grace);
         if is_overdue(state.next_slot, SLOT_GRACE) || is_overdue(state.wanted, WANTED_GRACE) {
-            sessions::wait_for_publisher(project, super::prompt::TICK_PATIENCE);
+            transcript::wait_for_publisher(project, super::prompt::TICK_PATIENCE);
             tick::spend::settle(project, clock, None)?;
             let facts = Facts::new(project, &tick::settings(project, clock), clock.now());
             if tick::admit(&facts, clock, &payload.session, Arrival::SecondClock)? == Decision::Run {

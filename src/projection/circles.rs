@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::claude::api::history::Step;
-use crate::claude::api::tools::Call;
+use crate::agent::claude::api::history::Step;
+use crate::agent::claude::api::tools::Call;
 use crate::text;
 
 /// The steps that a worker may take on one message.

@@ -10,12 +10,12 @@ use walkdir::WalkDir;
 
 use super::fold;
 use super::record::Record;
-use crate::claude::api::history::History;
-use crate::claude::api::recorded::{self, Conversation};
-use crate::claude::{api, transcript};
-use crate::problem::problem;
-use crate::sessions::PartName;
+use crate::agent::claude::api::history::History;
+use crate::agent::claude::api::recorded::{self, Conversation};
+use crate::agent::claude::api::{self};
+use crate::error::user_error;
 use crate::text;
+use crate::transcript::PartName;
 
 const SIZE_LIMIT: u64 = 1 << 30;
 /// Reaches the private logs in `sessions/`, and the subagents in a folder of the client's.
@@ -56,7 +56,7 @@ impl Input {
 pub fn estimate(path: &Path) -> Result<Estimate> {
     let unusable = |file: &Path, cause: String| {
         let hint = "give sessions/, one session's folder in it, or a .jsonl transcript of Claude Code's";
-        problem(format!("cannot replay {}: {cause}", file.display()), hint)
+        user_error(format!("cannot replay {}: {cause}", file.display()), hint)
     };
     let streams = streams(path).map_err(|error| unusable(path, error.to_string()))?;
     let sizes = streams.iter().flatten().flat_map(fs::metadata).map(|file| file.len());
@@ -81,7 +81,7 @@ fn streams(path: &Path) -> io::Result<Vec<Vec<PathBuf>>> {
     if PartName::parse(&folder).is_some() {
         folder.pop();
     } else if !folder.is_dir() {
-        let subagents = transcript::subagents(path).into_iter().map(|(_, file)| vec![file]);
+        let subagents = crate::agent::selected().subagent_transcripts(path).into_iter().map(|(_, file)| vec![file]);
         return Ok([vec![path.to_owned()]].into_iter().chain(subagents).collect());
     }
     let mut streams = BTreeMap::<_, BTreeMap<_, _>>::new();

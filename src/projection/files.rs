@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Component, Path, PathBuf};
 
-use crate::claude::api::BYTES_PER_TOKEN;
-use crate::claude::api::tools::{Edit, Lines};
+use crate::agent::claude::api::BYTES_PER_TOKEN;
+use crate::agent::claude::api::tools::{Edit, Lines};
 
 /// Room for the files used last.
 const BUDGET: usize = 12_000 * BYTES_PER_TOKEN;

@@ -5,9 +5,9 @@
 
 use super::record::Record;
 use super::{MARKER, circles};
-use crate::claude::api::draft::Draft;
-use crate::claude::api::history::{History, Step};
-use crate::claude::api::{self, BYTES_PER_TOKEN, Request};
+use crate::agent::claude::api::draft::Draft;
+use crate::agent::claude::api::history::{History, Step};
+use crate::agent::claude::api::{self, BYTES_PER_TOKEN, Request};
 
 /// A fold takes at least this much, since all that follows it must be cached anew.
 const FOLD_AT: usize = 16_000 * BYTES_PER_TOKEN;

@@ -13,9 +13,9 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::claude::api::route::{self, Route};
-use crate::project::config::Config;
-use crate::project::{Project, state};
+use crate::agent::claude::api::route::{self, Route};
+use crate::store::config::Config;
+use crate::store::{Project, cache};
 pub use estimate::{Estimate, estimate};
 pub use server::Server;
 
@@ -48,7 +48,7 @@ impl Managed {
             None => self.0.insert(Server::start(0, &route, None, Some(project.clone()))?).url(),
         };
         let file = project.local(CLIENT_SETTINGS);
-        state::save(&file, &route.settings_for(&url))?;
+        cache::save(&file, &route.settings_for(&url))?;
         route::divert(launch, &url, &file);
         worker::install(project)
     }

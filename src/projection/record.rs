@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::files::Files;
-use crate::claude::api::history::Step;
-use crate::claude::api::notes::Note;
-use crate::claude::api::tools::{Call, Effect};
-use crate::claude::api::{BYTES_PER_TOKEN, draft};
+use crate::agent::claude::api::history::Step;
+use crate::agent::claude::api::notes::Note;
+use crate::agent::claude::api::tools::{Call, Effect};
+use crate::agent::claude::api::{BYTES_PER_TOKEN, draft};
 use crate::text;
 
 const COMMANDS_BUDGET: usize = 4000 * BYTES_PER_TOKEN;

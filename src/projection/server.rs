@@ -21,11 +21,11 @@ use tokio::task::spawn_blocking;
 
 use super::fold::{self, Projection};
 use super::upstream::{self, Upstream};
-use crate::claude::api::route::Route;
-use crate::claude::api::{self, MESSAGES_PATH};
-use crate::problem::problem;
-use crate::project::Project;
-use crate::project::journal::{self, Event};
+use crate::agent::claude::api::route::Route;
+use crate::agent::claude::api::{self, MESSAGES_PATH};
+use crate::error::user_error;
+use crate::store::Project;
+use crate::store::journal::{self, Event};
 use crate::text;
 
 /// The API's own limit.
@@ -44,7 +44,7 @@ impl Server {
     /// Port 0 takes a free one. With no project, there is no journal.
     pub fn start(port: u16, route: &Route, upstream: Option<&str>, project: Option<Project>) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
-            problem(
+            user_error(
                 format!("cannot listen on port {port}: {error}"),
                 "give another `--port`, or none to take a free one",
             )

@@ -9,8 +9,8 @@ use hyper::HeaderMap;
 use hyper::http::request::Parts;
 use reqwest::{Certificate, NoProxy, Proxy, Url};
 
-use crate::claude::api::route::Route;
-use crate::problem::problem;
+use crate::agent::claude::api::route::Route;
+use crate::error::user_error;
 
 /// Replies have no time limit of ours: a model may think for long, and the client has its own.
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
@@ -31,7 +31,7 @@ impl Upstream {
         // The address is never quoted, since it may hold a password.
         let unusable = |cause: &str| {
             let hint = "give the address of the API or of your gateway, as in https://api.anthropic.com";
-            problem(format!("the upstream from {place} {cause}"), hint)
+            user_error(format!("the upstream from {place} {cause}"), hint)
         };
         let url = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| unusable("is no http or https address"))?;
@@ -47,7 +47,7 @@ impl Upstream {
             .connect_timeout(CONNECT_LIMIT);
         if let Some((proxy, direct)) = route.outbound_proxy().filter(|_| !is_local) {
             let proxy =
-                Proxy::all(proxy).map_err(|_| problem("HTTPS_PROXY is no usable address", "correct or unset it"))?;
+                Proxy::all(proxy).map_err(|_| user_error("HTTPS_PROXY is no usable address", "correct or unset it"))?;
             client = client.proxy(proxy.no_proxy(NoProxy::from_string(&direct)));
         }
         // As in the client, a file that cannot be read adds nothing.

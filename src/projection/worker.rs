@@ -10,8 +10,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::{MARKER, circles};
-use crate::claude::subagent;
-use crate::project::{Project, state};
+use crate::agent::claude::subagent;
+use crate::store::Project;
+use crate::sys;
 
 const DESCRIPTION: &str = "Does a long job (many reads, edits and test runs) at a far lower cost than you can. \
     Use it proactively for any job of more than about 30 steps. It sees none of your conversation, \
@@ -33,7 +34,7 @@ pub fn install(project: &Project) -> Result<()> {
     for (name, content) in files() {
         let path = folder(project).join(name);
         if fs::read_to_string(&path).ok().as_ref() != Some(&content) {
-            state::replace(&path, content.as_bytes(), 0o644)?;
+            sys::fs::replace(&path, content.as_bytes(), 0o644)?;
         }
     }
     Ok(())

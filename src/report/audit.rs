@@ -8,13 +8,13 @@ use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use serde::Serialize;
 
 use super::activity::{Activity, Duty, Event, Progress, Tick};
+use crate::error::user_error;
 use crate::facts::history::{self, Commit, Document};
 use crate::git::repository::Repository;
-use crate::problem::problem;
-use crate::project::config::Config;
-use crate::project::{CONFIG, INTENT, Project, SESSIONS};
-use crate::sessions::{self, Redactor};
+use crate::store::config::Config;
+use crate::store::{CONFIG, INTENT, Project, SESSIONS};
 use crate::text;
+use crate::transcript::{self, Redactor};
 
 /// From this age on, INTENT.md is stale.
 pub const STALE_HOURS: f64 = 2.0;
@@ -73,7 +73,7 @@ impl Audit {
         let redactor = for_page.then(|| redactor(&project));
         let (commits, activity) = thread::scope(|scope| {
             let commits = scope.spawn(|| history::walk(project.root())?.collect::<Result<Vec<_>>>());
-            let activity = Activity::read(&sessions::transcripts(project.root()), redactor.as_ref(), progress);
+            let activity = Activity::read(&transcript::transcripts(project.root()), redactor.as_ref(), progress);
             (super::joined(commits), activity)
         });
         let mut commits = commits.with_context(|| format!("cannot read the history of {}", dir.display()))?;
@@ -110,7 +110,7 @@ pub(super) fn redactor(project: &Project) -> Redactor {
 /// Any folder with an INTENT.md or transcripts will do, as cleanvibe's has no settings of ours.
 fn find(dir: &Path) -> Result<(Project, Repository)> {
     let refuse = |cause: &str| {
-        problem(
+        user_error(
             format!("{} {cause}", dir.display()),
             "name the folder of a scaffold or cleanvibe project, or a clone of one",
         )
@@ -123,7 +123,7 @@ fn find(dir: &Path) -> Result<(Project, Repository)> {
     let is_project = |project: &Project| {
         project.path(CONFIG).exists()
             || project.document(INTENT).exists()
-            || !sessions::transcripts(project.root()).is_empty()
+            || !transcript::transcripts(project.root()).is_empty()
     };
     let project =
         path.ancestors().take_while(|folder| folder.starts_with(&repository.top)).map(Project::at).find(is_project);

@@ -9,12 +9,13 @@ pub mod status;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use crate::project::Project;
-use crate::project::config::Config;
-use crate::project::owner::Owner;
-use crate::project::troubles::{self, Kind, Troubles};
-use crate::tick::clock::Clock;
-use crate::tick::{self, state::LoopState};
+use crate::model::clock::Clock;
+use crate::store::Project;
+use crate::store::config::Config;
+use crate::store::owner::Owner;
+use crate::store::troubles::{self, Kind, Troubles};
+use crate::tick;
+use crate::tick::state::LoopState;
 pub use activity::Progress;
 
 /// Each thread may hold a transcript's longest line, so their number bounds the memory.

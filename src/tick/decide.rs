@@ -2,12 +2,12 @@
 
 use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 
-use super::clock::{Clock, time_of_day};
 use super::state::{Hold, LoopState};
 use crate::facts::{self, Facts};
-use crate::project::config::Config;
-use crate::project::inbox::Inbox;
-use crate::schedule::Schedule;
+use crate::model::clock::{Clock, time_of_day};
+use crate::model::schedule::Schedule;
+use crate::store::config::Config;
+use crate::store::inbox::Inbox;
 use crate::text::count;
 
 /// What there is to do.

@@ -3,17 +3,17 @@
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::clock::Clock;
 use super::decide::back_off;
 use super::notify::{self, Topic};
 use super::state::{Hold, LoopState, Turn};
-use crate::claude::headless::Failure;
 use crate::facts::{self, Facts};
-use crate::project::config::Config;
-use crate::project::inbox::Inbox;
-use crate::project::journal::{self, Event};
-use crate::project::troubles::{self, Kind};
-use crate::sessions;
+use crate::model::Failure;
+use crate::model::clock::Clock;
+use crate::store::config::Config;
+use crate::store::inbox::Inbox;
+use crate::store::journal::{self, Event};
+use crate::store::troubles::{self, Kind};
+use crate::transcript;
 
 const LONGEST_WAIT_AFTER_FAILURES: TimeDelta = TimeDelta::hours(2);
 const LONGEST_WAIT_FOR_PROGRESS: TimeDelta = TimeDelta::hours(16);
@@ -32,7 +32,7 @@ impl Failed {
 
     /// Redacted.
     pub fn reason(&self, config: &Config) -> String {
-        let words = sessions::excerpt(config, &self.words, 300);
+        let words = transcript::excerpt(config, &self.words, 300);
         match self.kind {
             Failure::SignIn => format!("the sign-in failed ({words})"),
             Failure::UsageLimit => format!("a usage limit was reached ({words})"),

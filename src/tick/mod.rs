@@ -1,6 +1,5 @@
 //! Run or skip: idleness, back-off and budgets, for both loops.
 
-pub mod clock;
 mod decide;
 mod finish;
 pub mod notify;
@@ -12,16 +11,15 @@ use anyhow::Result;
 pub use decide::{Situation, day_is_spent, reason_to_skip};
 pub use finish::{Failed, abandon, finish};
 
-use crate::claude::cost;
 use crate::facts::{self, Facts};
-use crate::project::Project;
-use crate::project::config::Config;
-use crate::project::inbox::Inbox;
-use crate::project::journal::{self, Event};
-use crate::project::troubles::{self, Kind};
+use crate::model::clock::Clock;
+use crate::store::Project;
+use crate::store::config::Config;
+use crate::store::inbox::Inbox;
+use crate::store::journal::{self, Event};
+use crate::store::troubles::{self, Kind};
 use crate::text::{count, size};
-use crate::{problem, sessions};
-use clock::Clock;
+use crate::{error, transcript};
 use state::{LoopState, Turn};
 
 /// The client slows down and then fails as it resumes a transcript of some hundred megabytes.
@@ -136,7 +134,9 @@ pub fn reason_to_rotate(project: &Project, config: &Config, session: &state::Ses
 
 /// When the session or one of its subagents last wrote anything.
 pub fn last_sign_of_life(session: &state::Session) -> Option<std::time::SystemTime> {
-    cost::transcripts(session.transcript.as_ref()?).filter_map(|path| path.metadata().ok()?.modified().ok()).max()
+    crate::agent::session_transcripts(session.transcript.as_ref()?)
+        .filter_map(|path| path.metadata().ok()?.modified().ok())
+        .max()
 }
 
 /// The settings in force. A broken file keeps the last good ones, and the person is told.
@@ -145,8 +145,8 @@ pub fn settings(project: &Project, clock: &dyn Clock) -> Config {
     // The settings hold whether or not this can be noted.
     let _ = match broken {
         Some(error) => {
-            let what = format!("{}. The last good settings stay in force.", problem::describe(&error));
-            troubles::raise(project, Kind::Config, &sessions::redact(&config, &what), clock.now())
+            let what = format!("{}. The last good settings stay in force.", error::describe(&error));
+            troubles::raise(project, Kind::Config, &transcript::redact(&config, &what), clock.now())
         }
         None => troubles::clear(project, Kind::Config).and(config.remember_as_good(project)),
     };

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::facts::{self, Facts};
-use crate::project::state;
-use crate::project::troubles::{self, Kind};
-use crate::{process, sessions, text};
+use crate::store::cache;
+use crate::store::troubles::{self, Kind};
+use crate::sys::process;
+use crate::{text, transcript};
 
 const FILE: &str = "notify.json";
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -38,8 +39,8 @@ pub fn queue(facts: &Facts, topic: Topic, message: &str) -> Result<()> {
     if facts.config.notify.command.is_none() {
         return Ok(());
     }
-    let event = (topic, sessions::redact(&facts.config, message));
-    state::update(&facts.project.local(FILE), |outbox: &mut Outbox| {
+    let event = (topic, transcript::redact(&facts.config, message));
+    cache::update(&facts.project.local(FILE), |outbox: &mut Outbox| {
         if !outbox.waiting.contains(&event) {
             outbox.waiting.push(event);
         }
@@ -51,7 +52,7 @@ pub fn send(facts: &Facts) -> Result<()> {
     let Some(command) = &facts.config.notify.command else { return Ok(()) };
     let project = &facts.project;
     let needs = needs(facts);
-    let mut events = state::update(&project.local(FILE), |outbox: &mut Outbox| {
+    let mut events = cache::update(&project.local(FILE), |outbox: &mut Outbox| {
         let new = needs.iter().filter(|need| !outbox.sent.contains(&text::digest(need)));
         let events: Vec<_> = outbox.waiting.drain(..).chain(new.map(|need| (Topic::NeedsYou, need.clone()))).collect();
         outbox.sent = needs.iter().map(text::digest).collect();
@@ -69,10 +70,10 @@ pub fn send(facts: &Facts) -> Result<()> {
         events.push((Topic::NeedsYou, format!("{rest} more things need you; see `scaffold status`.")));
     }
     for (topic, message) in events {
-        match run(facts, command, topic, &sessions::redact(&facts.config, &message)) {
+        match run(facts, command, topic, &transcript::redact(&facts.config, &message)) {
             Ok(()) => troubles::clear(project, Kind::Notify)?,
             Err(cause) => {
-                let what = sessions::redact(&facts.config, &format!("notify.command failed: {cause}"));
+                let what = transcript::redact(&facts.config, &format!("notify.command failed: {cause}"));
                 troubles::raise(project, Kind::Notify, &what, facts.now)?;
             }
         }
@@ -82,10 +83,10 @@ pub fn send(facts: &Facts) -> Result<()> {
 
 fn needs(facts: &Facts) -> Vec<String> {
     let blocked = facts.queue().items.iter().filter(|item| item.state == facts::queue::State::Blocked);
-    let blocked = blocked.map(|item| format!("Blocked: {}", sessions::excerpt(&facts.config, &item.text, 300)));
+    let blocked = blocked.map(|item| format!("Blocked: {}", transcript::excerpt(&facts.config, &item.text, 300)));
     let questions = facts::intent::notes(&facts.project).open_questions;
     let questions =
-        questions.iter().map(|question| format!("Question: {}", sessions::excerpt(&facts.config, question, 300)));
+        questions.iter().map(|question| format!("Question: {}", transcript::excerpt(&facts.config, question, 300)));
     let briefs = facts.briefs();
     let briefs = briefs.held_back.iter().chain(&briefs.ignored).filter(|brief| !brief.is_temporary());
     let briefs = briefs.map(|brief| format!("Brief {}: {}", brief.name, brief.why));
@@ -111,7 +112,7 @@ fn run(facts: &Facts, line: &str, topic: Topic, message: &str) -> Result<(), Str
         Ok(finished) => Err(format!(
             "status {}. {}",
             finished.code.unwrap_or(-1),
-            sessions::excerpt(&facts.config, &finished.stderr, 200)
+            transcript::excerpt(&facts.config, &finished.stderr, 200)
         )),
         Err(error) => Err(error.to_string()),
     }

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
-use super::clock::Clock;
 use super::decide::day_is_spent;
 use super::state::{LoopState, Session};
-use crate::claude::cost::Spend;
-use crate::project::Project;
-use crate::project::config::Config;
-use crate::project::journal::{self, Event};
+use crate::model::Spend;
+use crate::model::clock::Clock;
+use crate::store::Project;
+use crate::store::config::Config;
+use crate::store::journal::{self, Event};
 
 /// Charges what the transcript shows so far, and names the budget that is now spent, if one is.
 pub fn meter(project: &Project, config: &Config, clock: &dyn Clock) -> Result<Option<String>> {

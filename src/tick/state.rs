@@ -6,10 +6,10 @@ use anyhow::Result;
 use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::clock::Clock;
-use crate::claude::cost::{Meter, Spend};
-use crate::project::{Project, state};
-use crate::schedule::Schedule;
+use crate::model::clock::Clock;
+use crate::model::schedule::Schedule;
+use crate::model::{Meter, Spend};
+use crate::store::{Project, cache};
 
 const FILE: &str = "loop.json";
 
@@ -85,7 +85,11 @@ pub struct Session {
 impl Session {
     /// Adds what the transcript has gained to `unrecorded`, and gives it.
     pub fn read_meter(&mut self) -> Spend {
-        let spend = self.transcript.as_ref().map(|transcript| self.meter.read(transcript)).unwrap_or_default();
+        let spend = self
+            .transcript
+            .as_ref()
+            .map(|transcript| crate::agent::meter::read(&mut self.meter, transcript))
+            .unwrap_or_default();
         self.unrecorded += spend;
         spend
     }
@@ -107,11 +111,11 @@ pub struct Due {
 
 impl LoopState {
     pub fn load(project: &Project) -> Self {
-        state::load(&project.local(FILE))
+        cache::load(&project.local(FILE))
     }
 
     pub fn update<R>(project: &Project, change: impl FnOnce(&mut Self) -> R) -> Result<R> {
-        state::update(&project.local(FILE), change)
+        cache::update(&project.local(FILE), change)
     }
 
     pub fn is_due(&self, now: DateTime<Utc>) -> bool {

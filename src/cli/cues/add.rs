@@ -8,8 +8,8 @@ use dialoguer::{Input, Select};
 
 use crate::cli::out::{self, DIM, say};
 use crate::cues::{Cue, library};
-use crate::problem::{problem, usage};
-use crate::project::CUES;
+use crate::error::{usage_error, user_error};
+use crate::store::CUES;
 use crate::text;
 
 /// A field, and the question that asks for it.
@@ -57,17 +57,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let check = |name: &str| match name {
         _ if !is_name(name) => {
-            Err(usage(format!("`{name}` is no name for a cue"), "use up to 60 letters, digits and dashes"))
+            Err(usage_error(format!("`{name}` is no name for a cue"), "use up to 60 letters, digits and dashes"))
         }
         _ if path_of(name).exists() => {
-            Err(problem(format!("{} already exists", shown(name)), "edit it, or choose another name"))
+            Err(user_error(format!("{} already exists", shown(name)), "edit it, or choose another name"))
         }
         _ => Ok(()),
     };
     let name = match args.name.map(|name| name.trim_end_matches(".md").to_lowercase()) {
         Some(name) => name,
         None if out::is_interactive() => choose(|name| check(name).map_err(|error| error.to_string()))?,
-        None => return Err(usage("with no terminal to ask in, name a cue of the library", offers())),
+        None => return Err(usage_error("with no terminal to ask in, name a cue of the library", offers())),
     };
     check(&name)?;
     let source = match library::ready_made().chain(library::built_in()).find(|(known, _)| *known == name) {
@@ -76,7 +76,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         None => {
             let names: Vec<String> = library::ready_made().map(|(name, _)| name).collect();
             let hint = text::did_you_mean(&name, names.iter().map(String::as_str));
-            return Err(problem(format!("the library has no `{name}`, and there is no terminal to ask in"), hint));
+            return Err(user_error(format!("the library has no `{name}`, and there is no terminal to ask in"), hint));
         }
     };
     let write = || {

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::cli::out::{self, say};
 use crate::cues::model;
-use crate::problem::problem;
+use crate::error::user_error;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let folder = args.to.clone().or_else(model::default_folder);
     let folder = std::path::absolute(
-        folder.ok_or_else(|| problem("there is no home folder", "name a folder with `--to DIR`"))?,
+        folder.ok_or_else(|| user_error("there is no home folder", "name a folder with `--to DIR`"))?,
     )?;
     let spinner = out::spinner();
     let fetched = model::fetch(&folder, |name, bytes, size| {

@@ -18,7 +18,7 @@ use clap::Subcommand;
 use super::out::{self, DIM, say};
 use crate::cues::library::Library;
 use crate::facts::Facts;
-use crate::project::config::Config;
+use crate::store::config::Config;
 use crate::text;
 
 #[derive(clap::Args)]

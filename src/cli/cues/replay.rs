@@ -7,13 +7,13 @@ use anyhow::{Context, Result};
 use chrono::Local;
 use serde_json::json;
 
-use crate::claude::transcript::Reader;
+use crate::agent::lines::Reader;
 use crate::cli::out::{self, say};
 use crate::cues::trial::{self, Fire};
-use crate::problem::problem;
-use crate::project::{Project, SESSIONS};
-use crate::sessions::{self, Transcript};
+use crate::error::user_error;
+use crate::store::{Project, SESSIONS};
 use crate::text::{self, count};
+use crate::transcript::{self, Transcript};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +38,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     };
     if replay.prompts + replay.ticks + replay.steps == 0 {
-        return Err(problem(
+        return Err(user_error(
             format!("{name} holds no prompt, tick or step"),
             format!("name a .jsonl transcript, such as one in {SESSIONS}/"),
         ));
@@ -75,15 +75,15 @@ fn find(project: &Project, wanted: Option<&str>) -> Result<Transcript> {
         Some(folder) => transcript.parts.iter().any(|part| part.starts_with(folder)),
         None => transcript.session.starts_with(wanted.unwrap_or_default()),
     };
-    let sessions = sessions::transcripts(project.root()).into_iter().filter(|transcript| transcript.agent.is_none());
+    let sessions = transcript::transcripts(project.root()).into_iter().filter(|transcript| transcript.agent.is_none());
     let latest = sessions.filter(is_wanted).max_by_key(|transcript| transcript.lines().find_map(|line| line.at));
     latest.ok_or_else(|| match wanted {
-        Some(wanted) => problem(
+        Some(wanted) => user_error(
             format!("`{wanted}` is no file, and no session in {SESSIONS}/"),
             "leave it out, for the latest session",
         ),
         None => {
-            problem(format!("{SESSIONS}/ holds no transcript yet"), "run a tick first, or name a transcript's file")
+            user_error(format!("{SESSIONS}/ holds no transcript yet"), "run a tick first, or name a transcript's file")
         }
     })
 }

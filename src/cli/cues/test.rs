@@ -7,10 +7,10 @@ use anyhow::Result;
 use clap::ArgGroup;
 use serde_json::json;
 
-use crate::claude::payload::Step;
 use crate::cli::out::{self, BOLD, DIM, GOOD, WARN, say};
 use crate::cues::trial::{self, Finding};
-use crate::cues::{self, Action, Moment, Occasion};
+use crate::cues::{Action, Moment, Occasion};
+use crate::model::{ToolCall, shell};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -35,8 +35,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (facts, library) = super::open_and_warn()?;
-    let command = args.command.as_ref().map(|line| Step::new("Bash", &json!({"command": line})));
-    let step = command.or(args.file.map(|file| Step::new("Edit", &json!({"file_path": file.to_string_lossy()}))));
+    let command = args.command.as_ref().map(|line| ToolCall::shell(line));
+    let step = command.or(args.file.map(ToolCall::file_edit));
     let implied =
         [(Moment::Prompt, args.prompt.is_some()), (Moment::Before, step.is_some()), (Moment::After, step.is_some())];
     let moments = implied.into_iter().filter_map(|(moment, is_implied)| is_implied.then_some(moment));
@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         model_fault.iter().for_each(|fault| out::warning(fault));
     }
     findings.iter().flat_map(|finding| &finding.error).for_each(|error| out::warning(error));
-    let commands = args.command.as_deref().map(cues::commands).unwrap_or_default();
+    let commands = args.command.as_deref().map(shell::commands).unwrap_or_default();
     if args.json {
         out::json(&json!({"commands": commands, "cues": findings}))?;
     } else {

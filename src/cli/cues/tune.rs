@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 
 use crate::cli::out::{self, say};
 use crate::cues::tune::{self, OFTEN, Usage};
-use crate::project::journal;
+use crate::store::journal;
 use crate::text;
 
 #[derive(clap::Args)]

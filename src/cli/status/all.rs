@@ -7,10 +7,10 @@ use dialoguer::console::truncate_str;
 use serde_json::json;
 
 use crate::cli::out::{self, BOLD, DIM, WARN, say};
-use crate::project::Project;
+use crate::model::clock::{Clock, SystemClock, time_of_day};
 use crate::report::status::{self, State, Status};
+use crate::store::Project;
 use crate::text;
-use crate::tick::clock::{Clock, SystemClock, time_of_day};
 
 pub fn print(since: DateTime<Utc>, as_json: bool, columns: usize, clock: &SystemClock) -> Result<()> {
     let (all, gone) = status::all(since, clock);

@@ -11,8 +11,8 @@ use dialoguer::console::Term;
 
 use super::out::{self, say};
 use super::when;
+use crate::model::clock::{Clock, SystemClock};
 use crate::report::status::{Cost, Status};
-use crate::tick::clock::{Clock, SystemClock};
 
 /// Rows and columns, where there is no terminal to ask.
 const PLAIN_SCREEN: (u16, u16) = (32, 100);

@@ -5,9 +5,9 @@ use chrono::{DateTime, Utc};
 use dialoguer::console::{measure_text_width, truncate_str};
 
 use crate::cli::out::{BAD, BOLD, DIM, GOOD, WARN};
+use crate::model::clock::time_of_day;
 use crate::report::status::{NeedKind, State, Status, Tally};
 use crate::text::{self, count};
-use crate::tick::clock::time_of_day;
 
 const LABEL_WIDTH: usize = 11;
 

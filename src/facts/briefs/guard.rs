@@ -14,11 +14,12 @@ use serde::{Deserialize, Serialize};
 
 use super::list::{Kind, top};
 use super::scan::Scanned;
+use crate::facts::Facts;
 use crate::facts::work::{self, BATCH, Index};
-use crate::facts::{Facts, stamp};
 use crate::git::repository::Repository;
-use crate::project::{Project, state};
-use crate::{git, text};
+use crate::store::{Project, cache};
+use crate::sys::fs::stamp;
+use crate::{git, sys, text};
 
 const EXCLUDE_LOCK: &str = "info/scaffold-exclude";
 
@@ -81,11 +82,11 @@ fn keep_out(project: &Project, repository: &Repository, files: &[Scanned]) -> Re
     let signature: String = held().map(|file| text::digest(file.name.clone() + &stamp(&file.metadata))).collect();
     let signature = if signature.is_empty() { signature } else { text::digest(signature) };
     let file = project.local("briefs/guarded.json");
-    let last: Guarded = state::load(&file);
+    let last: Guarded = cache::load(&file);
     if last.signature != signature {
         let skipped =
             skip_edits(project, repository, &held().map(|file| file.path.as_path()).collect(), &last.skipped)?;
-        state::save(&file, &Guarded { signature, skipped })?;
+        cache::save(&file, &Guarded { signature, skipped })?;
     }
     Ok(())
 }
@@ -127,8 +128,8 @@ fn exclude<'a>(repository: &Repository, paths: impl Iterator<Item = &'a Path>) -
     if rewritten().is_none() {
         return Ok(());
     }
-    let _lock = state::lock(&repository.common_dir.join(EXCLUDE_LOCK))?;
-    rewritten().map_or(Ok(()), |new| state::replace(&file.canonicalize().unwrap_or(file.clone()), &new, 0o644))
+    let _lock = sys::fs::lock(&repository.common_dir.join(EXCLUDE_LOCK))?;
+    rewritten().map_or(Ok(()), |new| sys::fs::replace(&file.canonicalize().unwrap_or(file.clone()), &new, 0o644))
 }
 
 /// A line that matches this path alone.

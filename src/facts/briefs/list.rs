@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use walkdir::WalkDir;
 
-use crate::facts::stamp;
-use crate::project::{DATA_LAKE, Project};
+use crate::store::{DATA_LAKE, Project};
+use crate::sys::fs::stamp;
 
 /// A folder with more files than this is one brief, which is neither read nor committed.
 pub const FOLDER_LIMIT: usize = 20_000;

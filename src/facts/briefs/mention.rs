@@ -2,7 +2,7 @@
 
 use super::{WHOLE_LAKE, scan};
 use crate::facts::document;
-use crate::project::{DATA_LAKE, DEVLOG, INTENT, Project, QUEUE};
+use crate::store::{DATA_LAKE, DEVLOG, INTENT, Project, QUEUE};
 use crate::text;
 
 /// The files in which the agent may name a brief.

@@ -14,10 +14,11 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
+use super::Facts;
 use super::document::is_prose;
 use super::seen::Record;
-use super::{Facts, stamp};
-use crate::project::Project;
+use crate::store::Project;
+use crate::sys::fs::stamp;
 use crate::text;
 pub use guard::{guard, release, to_commit};
 use list::{Kind, top};

@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::list::{self, FOLDER_LIMIT, Kind, Listed};
 use super::word;
-use crate::facts::{is_stamp_sure, stamp};
 use crate::git::repository::Repository;
-use crate::project::config::Config;
-use crate::project::{LOCAL, Project, state};
-use crate::{sessions, text};
+use crate::store::config::Config;
+use crate::store::{LOCAL, Project, cache};
+use crate::sys::fs::{is_stamp_reliable, stamp};
+use crate::{sys, text, transcript};
 
 /// A file past this size is announced, but neither searched for secrets nor committed.
 const FILE_LIMIT: u64 = 25 << 20;
@@ -79,7 +79,7 @@ pub fn scan(project: &Project, config: &Config) -> Vec<Scanned> {
     let files = list::list(project);
     let cache_file = project.local("briefs/contents.json");
     let rules = text::digest(format!("{} {:?}", env!("CARGO_PKG_VERSION"), config.log.redact));
-    let mut cache: Cache = state::load(&cache_file);
+    let mut cache: Cache = cache::load(&cache_file);
     let count = cache.files.len();
     let stamps: BTreeMap<&str, String> = files.iter().map(|file| (file.name.as_str(), stamp(&file.metadata))).collect();
     cache.files.retain(|name, (stamp, content)| {
@@ -102,7 +102,7 @@ pub fn scan(project: &Project, config: &Config) -> Vec<Scanned> {
             _ if is_arriving => held("it is still arriving"),
             Some((_, content)) => content.clone(),
             _ => {
-                let is_sure = is_stamp_sure(&file.metadata);
+                let is_sure = is_stamp_reliable(&file.metadata);
                 let content = inspect(project, config, &file);
                 if is_sure && file.is_brief() && file.kind != Kind::Repository {
                     cache.files.insert(file.name.clone(), (stamp(&file.metadata), content.clone()));
@@ -119,7 +119,7 @@ pub fn scan(project: &Project, config: &Config) -> Vec<Scanned> {
     });
     let scanned = scanned.collect();
     if is_stale {
-        let _ = state::save(&cache_file, &Cache { rules, ..cache });
+        let _ = cache::save(&cache_file, &Cache { rules, ..cache });
     }
     scanned
 }
@@ -183,14 +183,14 @@ fn read(project: &Project, config: &Config, file: &Listed) -> io::Result<Content
         _ => (plain, str::from_utf8(&bytes).is_err()),
     };
     if let Some(words) = words.as_ref().filter(|_| is_converted) {
-        let redacted = sessions::redact(config, words);
-        content.converted = state::replace(&project.path(text_path(&file.name)), redacted.as_bytes(), 0o600).is_ok();
+        let redacted = transcript::redact(config, words);
+        content.converted = sys::fs::replace(&project.path(text_path(&file.name)), redacted.as_bytes(), 0o600).is_ok();
     }
     let secret = if has_secret_name(&path) {
         Some("its name suggests a secret")
     } else {
         let words = words.or_else(|| text_among_zeros(&bytes));
-        words.filter(|words| sessions::holds_secret(config, words)).map(|_| "it seems to hold a secret")
+        words.filter(|words| transcript::holds_secret(config, words)).map(|_| "it seems to hold a secret")
     };
     if let Some(why) = secret {
         content.held = Some(why.into());

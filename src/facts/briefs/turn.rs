@@ -10,11 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::mention::{has_namesake, lines_naming, names, notes, opens, unquoted};
 use super::{SHOWN, list};
-use crate::claude::payload::Step;
+use crate::facts::Facts;
 use crate::facts::seen::{self, Part, Record};
-use crate::facts::{Facts, stamp};
-use crate::project::{DATA_LAKE, Project, state};
-use crate::text;
+use crate::model::ToolCall;
+use crate::store::{DATA_LAKE, Project, cache};
+use crate::sys::fs::stamp;
+use crate::{sys, text};
 
 /// After this many turns that end well without a look at it, a brief is left to the person.
 pub const CHANCES: u32 = 3;
@@ -47,21 +48,21 @@ fn turn_file(project: &Project, session: &str) -> PathBuf {
 
 /// One lock serves every session, so that none leaves a file behind.
 fn update_turn<R>(project: &Project, session: &str, change: impl FnOnce(&mut Turn) -> R) -> Result<R> {
-    let _lock = state::lock(&project.local("briefs/turns.lock"))?;
+    let _lock = sys::fs::lock(&project.local("briefs/turns.lock"))?;
     let file = turn_file(project, session);
-    let mut turn: Turn = state::load(&file);
+    let mut turn: Turn = cache::load(&file);
     let result = change(&mut turn);
     if turn.briefs.is_empty() && turn.commands.is_empty() {
         let _ = fs::remove_file(file);
     } else {
-        state::save(&file, &turn)?;
+        cache::save(&file, &turn)?;
     }
     Ok(result)
 }
 
 /// What the agent has written since its last turn ended.
 pub(super) fn own_writes(project: &Project) -> Stamps {
-    state::load(&project.local(OWN_WRITES))
+    cache::load(&project.local(OWN_WRITES))
 }
 
 /// The session has just been told of the new briefs.
@@ -84,7 +85,7 @@ pub fn announced(facts: &Facts, session: &str) -> Result<()> {
 }
 
 /// Before a tool step: notes the state of the files in data_lake/ that a command names.
-pub fn before_step(project: &Project, session: &str, step: &Step) -> Result<()> {
+pub fn before_step(project: &Project, session: &str, step: &ToolCall) -> Result<()> {
     let Some(command) = step.command.as_ref().filter(|command| command.contains(DATA_LAKE)) else { return Ok(()) };
     let stamps = stamps_named(project, command);
     update_turn(project, session, |turn| drop(turn.commands.insert(text::digest(command), stamps)))
@@ -92,7 +93,7 @@ pub fn before_step(project: &Project, session: &str, step: &Step) -> Result<()> 
 
 /// After a tool step: notes the briefs that it opened, and the files in data_lake/ that it wrote.
 /// What a session writes that is not `is_the_agent` is the person's doing, and so a brief.
-pub fn note_step(project: &Project, session: &str, step: &Step, is_the_agent: impl FnOnce() -> bool) -> Result<()> {
+pub fn note_step(project: &Project, session: &str, step: &ToolCall, is_the_agent: impl FnOnce() -> bool) -> Result<()> {
     let subject = step.command.clone().or_else(|| Some(step.file.as_ref()?.to_string_lossy().into()));
     let Some(subject) = subject else { return Ok(()) };
     let names_lake = subject.contains(DATA_LAKE) || subject.contains("briefs/text/");
@@ -124,7 +125,7 @@ pub fn note_step(project: &Project, session: &str, step: &Step, is_the_agent: im
     if written.is_empty() || !is_the_agent() {
         return Ok(());
     }
-    state::update(&project.local(OWN_WRITES), |own: &mut Stamps| own.extend(written))
+    cache::update(&project.local(OWN_WRITES), |own: &mut Stamps| own.extend(written))
 }
 
 pub fn turn_ended(facts: &Facts, session: &str, well: bool) -> Result<()> {
@@ -133,7 +134,7 @@ pub fn turn_ended(facts: &Facts, session: &str, well: bool) -> Result<()> {
     let turn = if has_turn { update_turn(project, session, std::mem::take)? } else { Turn::default() };
     let mut own = own_writes(project);
     if !own.is_empty() {
-        own = state::update(&project.local(OWN_WRITES), std::mem::take)?;
+        own = cache::update(&project.local(OWN_WRITES), std::mem::take)?;
         if !well {
             // A brief that the agent edited is still the person's.
             for (name, _) in turn.briefs.values().flat_map(|told| &told.digests) {
@@ -156,7 +157,7 @@ pub fn turn_ended(facts: &Facts, session: &str, well: bool) -> Result<()> {
 fn settle(project: &Project, turn: Turn) -> Result<()> {
     let notes = notes(project);
     let (mut used, mut ignored) = (Vec::new(), Vec::new());
-    state::update(&project.local(MISSES), |misses: &mut BTreeMap<String, (String, u32)>| {
+    cache::update(&project.local(MISSES), |misses: &mut BTreeMap<String, (String, u32)>| {
         for (name, told) in turn.briefs {
             let version = text::digest(format!("{:?}", told.digests));
             let missed = misses.remove(&name).filter(|(missed, _)| *missed == version).map_or(0, |(_, count)| count);

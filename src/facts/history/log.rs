@@ -13,7 +13,7 @@ use crate::facts::document::{SIZE_LIMIT, essence};
 use crate::git::repository::Repository;
 use crate::git::stream::{Objects, Stream};
 use crate::git::{self, LOG_COMMIT, SETUP_COMMIT, TRAILER};
-use crate::project::{DATA_LAKE, SEEN, SESSIONS};
+use crate::store::{DATA_LAKE, SEEN, SESSIONS};
 use crate::text;
 
 /// The first 32 digits of an object's id. Git accepts them, and a long history stays small in memory.

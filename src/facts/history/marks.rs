@@ -15,7 +15,7 @@ use super::Document;
 use super::log::{Contents, Entry, Id, Place, Verdict};
 use super::reader::Reader;
 use crate::git::repository::Repository;
-use crate::project::state;
+use crate::store::cache;
 use crate::text;
 
 const HEADS_KEPT: usize = 32;
@@ -70,7 +70,7 @@ impl History {
         let head = Id::parse(head.as_bytes())?;
         let cuts = ["shallow", "info/grafts"].map(|name| fs::read_to_string(repository.common_dir.join(name)).ok());
         let key = text::digest(format!("{} {:?} {cuts:?}", env!("CARGO_PKG_VERSION"), repository.prefix));
-        let mut cache: Cache = state::load(cache_file);
+        let mut cache: Cache = cache::load(cache_file);
         if cache.key != key {
             cache = Cache { key, heads: Vec::new() };
         }
@@ -87,7 +87,7 @@ impl History {
             cache.heads.drain(..cache.heads.len().saturating_sub(HEADS_KEPT - 1));
             cache.heads.push((head, history.clone()));
             // A read-only project still has facts.
-            let _ = state::save(cache_file, &cache);
+            let _ = cache::save(cache_file, &cache);
         }
         Ok(history)
     }

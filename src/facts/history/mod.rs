@@ -12,9 +12,9 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use crate::error::user_error;
 use crate::git::repository::Repository;
-use crate::problem::problem;
-use crate::project::{DEVLOG, INTENT, QUEUE, README};
+use crate::store::{DEVLOG, INTENT, QUEUE, README};
 use log::{Contents, Log, Place, Verdict};
 pub use marks::{History, Mark};
 
@@ -53,7 +53,10 @@ pub struct Commit {
 /// is left out too.
 pub fn walk(dir: &Path) -> Result<impl Iterator<Item = Result<Commit>> + use<>> {
     let repository = Repository::find(dir).ok_or_else(|| {
-        problem(format!("{} is not in a git repository", dir.display()), "name a project's folder, or run `git init`")
+        user_error(
+            format!("{} is not in a git repository", dir.display()),
+            "name a project's folder, or run `git init`",
+        )
     })?;
     let place = Place::project(&repository.prefix);
     let mut log = repository.head()?.map(|head| Log::start(&repository, &place, &[head])).transpose()?;

@@ -11,7 +11,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::git::{self, Git};
-use crate::process::run_limited;
+use crate::sys::process::run_limited;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Action {

@@ -7,9 +7,9 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::file;
-use crate::claude::context::Reading;
-use crate::project::journal::{self, Event};
-use crate::project::{Project, state};
+use crate::agent::context;
+use crate::store::journal::{self, Event};
+use crate::store::{Project, cache};
 
 const MEASURED_WITHIN: TimeDelta = TimeDelta::minutes(1);
 
@@ -32,22 +32,22 @@ pub fn record_compaction(
     now: DateTime<Utc>,
 ) -> Result<()> {
     measure_compaction(project, session, now, true)?;
-    state::update(&file(project, session, None, "compactions"), |count: &mut u32| *count += 1)?;
+    cache::update(&file(project, session, None, "compactions"), |count: &mut u32| *count += 1)?;
     let length = transcript.and_then(|path| Some(path.metadata().ok()?.len()));
-    let tokens_before = transcript.and_then(|path| Reading::latest(path)?.tokens());
+    let tokens_before = transcript.and_then(context::current_tokens);
     let unmeasured =
         Unmeasured { at: now, trigger: trigger.into(), transcript: transcript.map(Into::into), length, tokens_before };
-    state::save(&file(project, session, None, "unmeasured"), &unmeasured)?;
+    cache::save(&file(project, session, None, "unmeasured"), &unmeasured)?;
     measure_compaction(project, session, now, length.is_none())
 }
 
 /// Journals the session's last compaction, once its sizes are known or there is no more hope of them.
 pub fn measure_compaction(project: &Project, session: &str, now: DateTime<Utc>, is_last_chance: bool) -> Result<()> {
     let path = file(project, session, None, "unmeasured");
-    let Some(Unmeasured { at, trigger, transcript, length, tokens_before }) = state::load(&path) else { return Ok(()) };
+    let Some(Unmeasured { at, trigger, transcript, length, tokens_before }) = cache::load(&path) else { return Ok(()) };
     let (tokens_before, tokens_after) =
-        match transcript.zip(length).and_then(|(transcript, length)| Reading::compaction_after(&transcript, length)) {
-            Some(Reading::Compaction { before, after }) => (before.or(tokens_before), after),
+        match transcript.zip(length).and_then(|(transcript, length)| context::compaction_after(&transcript, length)) {
+            Some((before, after)) => (before.or(tokens_before), after),
             _ if is_last_chance || now - at > MEASURED_WITHIN => (tokens_before, None),
             _ => return Ok(()),
         };

@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use super::render::{render, template};
 use super::source::{Source, without_credentials};
 use super::{Deployment, id, word, writable};
-use crate::claude::client;
+use crate::agent::claude::client;
+use crate::error::{usage_error, user_error};
 use crate::git::repository::Repository;
-use crate::problem::{problem, usage};
-use crate::project::config::Config;
-use crate::project::{CONFIG, LOCAL, Project};
-use crate::schedule::Schedule;
+use crate::model::schedule::Schedule;
+use crate::store::config::Config;
+use crate::store::{CONFIG, LOCAL, Project};
 
 const PACKAGE: &str = env!("CARGO_PKG_NAME");
 const FOLDER: &str = ".scaffold/deploy";
@@ -35,11 +35,11 @@ struct Job {
 impl Job {
     fn of(project: &Project, from: Option<&str>) -> Result<Self> {
         let repository = Repository::find(project.root())
-            .ok_or_else(|| problem("the project is in no git repository", "`scaffold init` makes one"))?;
+            .ok_or_else(|| user_error("the project is in no git repository", "`scaffold init` makes one"))?;
         let git = project.git();
         let branch = git.run(["branch", "--show-current"])?;
         if branch.is_empty() {
-            return Err(problem("HEAD is detached", "switch to the branch that the job should work on"));
+            return Err(user_error("HEAD is detached", "switch to the branch that the job should work on"));
         }
         let tracked = git.run(["config", &format!("branch.{branch}.remote")]).ok();
         let names = git.run(["remote"])?;
@@ -124,11 +124,14 @@ pub fn kubernetes(project: &Project, config: &Config, from: Option<&str>, image:
     let is_fit = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
     let is_name = |name: &str| name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(is_fit);
     if let Some(name) = image.filter(|name| !is_name(name) || name.contains("://")) {
-        return Err(usage(format!("`{name}` is no image name"), "write it as in registry.example.com/team/scaffold:1"));
+        return Err(usage_error(
+            format!("`{name}` is no image name"),
+            "write it as in registry.example.com/team/scaffold:1",
+        ));
     }
     let job = Job::of(project, from)?;
     let Some((_, remote)) = &job.remote else {
-        return Err(problem(
+        return Err(user_error(
             "the job clones the project and pushes its work, and this repository has no remote",
             "add one that the cluster can reach, with `git remote add origin URL`",
         ));
@@ -216,7 +219,7 @@ fn check_pace(schedule: &Schedule) -> Result<()> {
     let slots: Vec<_> =
         slots.skip(1).take(600).take_while(|at| *at < DateTime::UNIX_EPOCH + TimeDelta::days(3000)).collect();
     if slots.windows(2).any(|pair| pair[1] - pair[0] < SHORTEST_ON_ACTIONS) {
-        return Err(problem(
+        return Err(user_error(
             format!("GitHub runs a schedule at most every 5 minutes, and `{schedule}` is faster"),
             format!("change `loop.schedule` in {CONFIG}"),
         ));

@@ -10,8 +10,8 @@ use std::ffi::OsStr;
 use anyhow::Result;
 
 use super::plan::Plan;
-use crate::problem::problem;
-use crate::project::Project;
+use crate::error::user_error;
+use crate::store::Project;
 use crate::text;
 
 pub use job::{github, kubernetes};
@@ -76,7 +76,7 @@ fn writable(value: impl AsRef<OsStr>) -> Result<String> {
     let value = value.as_ref();
     let is_unfit = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}');
     value.to_str().filter(|text| !text.contains(is_unfit)).map(Into::into).ok_or_else(|| {
-        problem(
+        user_error(
             format!("{value:?} holds a line break, a control character or bytes that are not UTF-8"),
             "rename it, since a scheduler's files cannot hold these",
         )

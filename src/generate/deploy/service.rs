@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 
 use super::render::{render, template};
 use super::{Deployment, id, word, writable};
-use crate::claude::client::Client;
-use crate::project::config::Config;
-use crate::project::{LOCAL, Project};
-use crate::{problem, process};
+use crate::agent::{self};
+use crate::error;
+use crate::store::config::Config;
+use crate::store::{LOCAL, Project};
+use crate::sys::process;
 
 /// From the home folder.
 const KEY_FILE: &str = ".config/scaffold/env";
@@ -65,8 +66,8 @@ fn service(
     let path = format!("{LOCAL}/deploy/{id}.{extension}");
     let mut deployment = Deployment::new(project.root());
     deployment.write(&path, &render(template, &values)?)?;
-    if let Err(error) = Client::find(&config.agent.command, project.root()) {
-        deployment.notes.push(format!("{}. Then deploy again.", problem::describe(&error)));
+    if let Err(error) = agent::selected().find_client(&config.agent.command, project.root()) {
+        deployment.notes.push(format!("{}. Then deploy again.", error::describe(&error)));
     }
     deployment.notes.push(format!("It uses your `claude` sign-in, or an ANTHROPIC_API_KEY=... line in ~/{KEY_FILE}."));
     Ok((deployment, id, word(&format!("{root}/{path}"))))

@@ -9,8 +9,9 @@ use reqwest::Url;
 use serde::Serialize;
 
 use super::writable;
-use crate::problem::{problem, usage};
-use crate::{process, text};
+use crate::error::{usage_error, user_error};
+use crate::sys::process;
+use crate::text;
 
 const SIZE_LIMIT: u64 = 1 << 30;
 const HINT: &str = "pass --from with a Linux binary of scaffold, or with the git URL of its source";
@@ -32,23 +33,26 @@ impl Source {
     pub fn choose(from: Option<&str>) -> Result<Self> {
         match from {
             Some(url) if url.contains("://") => Self::repository(&writable(url)?),
-            Some(path) => Self::binary(&std::path::absolute(path).map_err(|_| usage("--from is empty", HINT))?),
+            Some(path) => Self::binary(&std::path::absolute(path).map_err(|_| usage_error("--from is empty", HINT))?),
             None => Self::binary(&process::own_binary()?),
         }
     }
 
     fn repository(from: &str) -> Result<Self> {
         let (address, rev) = from.split_once('#').map_or((from, None), |(address, rev)| (address, Some(rev)));
-        let url = Url::parse(address).map_err(|error| usage(format!("--from is no URL: {error}"), HINT))?;
+        let url = Url::parse(address).map_err(|error| usage_error(format!("--from is no URL: {error}"), HINT))?;
         if without_credentials(address) != address {
-            return Err(usage("--from holds a password or token, which would be committed", "leave it out of the URL"));
+            return Err(usage_error(
+                "--from holds a password or token, which would be committed",
+                "leave it out of the URL",
+            ));
         }
         let rev = rev.filter(|rev| !rev.is_empty()).map(Into::into);
         Ok(Self { url: Some(url.into()), rev, key: key(&text::digest(from)), ..Self::default() })
     }
 
     fn binary(path: &Path) -> Result<Self> {
-        let refuse = |cause: &str| problem(format!("the job cannot use {}: {cause}", path.display()), HINT);
+        let refuse = |cause: &str| user_error(format!("the job cannot use {}: {cause}", path.display()), HINT);
         let found = path.metadata().map_err(|error| refuse(&error.to_string()))?;
         if !found.is_file() || found.len() > SIZE_LIMIT {
             return Err(refuse(&format!("it is not a file of at most {}", text::size(SIZE_LIMIT))));

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use chrono::{DateTime, Utc};
 
-use crate::claude::cost::Spend;
-use crate::sessions::{Redactor, Transcript};
+use crate::model::Spend;
+use crate::transcript::{Redactor, Transcript};
 pub use story::Story;
 pub use told::{Duty, Told};
 

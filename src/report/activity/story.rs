@@ -3,10 +3,9 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use crate::claude::payload;
-use crate::claude::transcript::{Reply, ToolResult};
-use crate::sessions::Redactor;
+use crate::model::transcript::{Reply, ToolResult};
 use crate::text;
+use crate::transcript::Redactor;
 
 const TOLD_LIMIT: usize = 3000;
 const SAID_LIMIT: usize = 800;
@@ -50,7 +49,7 @@ impl Story {
             self.said = excerpt(&reply.text, SAID_LIMIT, redactor);
         }
         for call in reply.calls.iter().take(STEPS_KEPT - self.steps.len()) {
-            let subject = excerpt(&payload::Step::new(&call.tool, &call.input).subject, STEP_LIMIT, redactor);
+            let subject = excerpt(&call.subject, STEP_LIMIT, redactor);
             let (tool, subject) = (text::one_line(&call.tool, 40), text::one_line(&subject, STEP_LIMIT));
             self.steps.push(Step { call: call.id.clone(), tool, subject, failed: false });
         }

@@ -1,6 +1,6 @@
 //! Reading a tick's facts back from the words of the built-in cues, and of cleanvibe's hook.
 
-use crate::project::INTENT;
+use crate::store::INTENT;
 
 pub const OUR_PREFIX: &str = "[scaffold] ";
 const PREFIXES: [&str; 2] = [OUR_PREFIX, "[cleanvibe] "];

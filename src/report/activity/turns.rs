@@ -7,11 +7,9 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::story::excerpt;
 use super::told::OUR_PREFIX;
 use super::{Activity, Event, Tick, Told};
-use crate::claude::cost::{self, Spend};
-use crate::claude::payload;
-use crate::claude::tasks::TICK;
-use crate::claude::transcript::{Entry, Line, Reply, ToolResult};
-use crate::sessions::Redactor;
+use crate::model::TICK;
+use crate::model::transcript::{Entry, Line, Reply, ToolResult};
+use crate::transcript::Redactor;
 
 const CLEANVIBE_TICK: &str = "[cleanvibe cron]";
 const CUE_LIMIT: usize = 200;
@@ -62,10 +60,10 @@ impl<'a> Turns<'a> {
             Entry::Prompt(prompt) if is_tick(&prompt) => self.begin(stamp, &prompt, false),
             Entry::Prompt(_) => self.close(),
             // The second clock wakes the session with a notice.
-            Entry::Notice(notice) if payload::is_notification(&notice) && notice.contains(TICK) => {
+            Entry::Notice { text, is_background_report: true, .. } if text.contains(TICK) => {
                 self.begin(stamp, TICK, false);
             }
-            Entry::Context { text, .. } => self.context(stamp, &text),
+            Entry::Context(text) => self.context(stamp, &text),
             Entry::Reply(reply) => self.reply(at, &reply),
             Entry::Results(results) => results.iter().for_each(|result| self.result(stamp, result)),
             Entry::Compacted { .. } => self.activity.compactions.push(stamp.on(())),
@@ -120,13 +118,13 @@ impl<'a> Turns<'a> {
     }
 
     fn result(&mut self, stamp: Stamp, result: &ToolResult) {
-        let Some(first_line) = result.text.lines().next().filter(|_| result.failed) else { return };
+        let Some(first_line) = result.output.lines().next().filter(|_| result.failed) else { return };
         if let Some(story) = self.open.as_mut().and_then(|open| open.tick.what.story.as_mut()) {
             story.add_result(result);
         }
         // A cue that holds or denies a step speaks through that step's error.
         if let Some(start) = first_line.find(OUR_PREFIX) {
-            self.cue(stamp, &result.text[start..]);
+            self.cue(stamp, &result.output[start..]);
         }
     }
 
@@ -145,9 +143,8 @@ impl<'a> Turns<'a> {
 
     /// Each line of a reply has its usage so far, so the last one holds.
     fn charge(&mut self, stamp: Stamp, reply: &Reply) {
-        let Some(usage) = reply.usage.filter(|usage| usage.tokens() > 0) else { return };
+        let Some(spend) = reply.spend.filter(|spend| spend.tokens > 0) else { return };
         let id = if reply.id.is_empty() { stamp.1 } else { hash(&reply.id) };
-        let spend = Spend { usd: cost::estimate(&reply.model, &usage), tokens: usage.tokens() };
         self.activity.replies.pop_if(|last| last.id == id);
         self.activity.replies.push(Stamp(stamp.0, id).on(spend));
     }

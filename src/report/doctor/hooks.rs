@@ -13,15 +13,16 @@ use anyhow::Result;
 use nix::unistd::{AccessFlags, access};
 
 use super::{Finding, Fix, Patient, or_ok};
-use crate::claude::checkup::{self, Trial};
-use crate::claude::settings::{SHARED, Settings};
-use crate::problem::problem;
-use crate::process::{self, LOOP_MARK};
-use crate::project::config::{FORMAT, LAST_GOOD};
-use crate::project::troubles::{self, Kind};
-use crate::project::{CONFIG, INTENT, LOCAL, Project, QUEUE, SHIM, state};
+use crate::agent::claude::checkup::{self, Trial};
+use crate::agent::claude::settings::{SHARED, Settings};
+use crate::error::user_error;
+use crate::store::config::{FORMAT, LAST_GOOD};
+use crate::store::troubles::{self, Kind};
+use crate::store::{CONFIG, INTENT, LOCAL, Project, QUEUE, SHIM};
+use crate::sys::process::{self, LOOP_MARK};
+use crate::sys::{self};
 use crate::text::{count, one_line};
-use crate::{git, sessions};
+use crate::{git, transcript};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
@@ -59,7 +60,7 @@ pub fn check(patient: &Patient) -> Result<Vec<Finding>> {
         let cause = attempt(&mut trial, &stand_in, scratch.path()).err()?;
         Some(format!("the {} hook {cause}", trial.event))
     });
-    sessions::wait_for_publisher(&stand_in, TIME_LIMIT);
+    transcript::wait_for_publisher(&stand_in, TIME_LIMIT);
 
     match (failure, troubles::current(project).get(&Kind::Hook)) {
         (Some(what), _) => findings.push(match std::env::var("SCAFFOLD_BIN") {
@@ -90,17 +91,17 @@ fn check_state_is_writable(project: &Project) -> Result<()> {
     if nearest.is_dir() && access(nearest, AccessFlags::W_OK).is_ok() {
         return Ok(());
     }
-    Err(problem(format!("hooks cannot write their state in {LOCAL}/"), "make it a folder that you can write to"))
+    Err(user_error(format!("hooks cannot write their state in {LOCAL}/"), "make it a folder that you can write to"))
 }
 
 fn stand_in(project: &Project, scratch: &Path) -> Result<Project> {
     let stand_in = Project::at(&scratch.canonicalize()?.join("project"));
     let config = format!("format = {FORMAT}\n");
     for (path, text) in [(CONFIG, &*config), (INTENT, "A trial.\n"), (QUEUE, "- A trial\n")] {
-        state::replace(&stand_in.path(path), text.as_bytes(), 0o644)?;
+        sys::fs::replace(&stand_in.path(path), text.as_bytes(), 0o644)?;
     }
     fs::copy(project.path(SHIM), stand_in.path(SHIM))?;
-    state::replace(&stand_in.local(".gitignore"), b"*\n", 0o644)?;
+    sys::fs::replace(&stand_in.local(".gitignore"), b"*\n", 0o644)?;
     if let Ok(binary) = project.local("bin").canonicalize() {
         symlink(binary, stand_in.local("bin"))?;
     }
@@ -123,7 +124,7 @@ fn isolate<'a>(command: &'a mut Command, scratch: &Path) -> &'a mut Command {
 fn attempt(trial: &mut Trial, stand_in: &Project, scratch: &Path) -> Result<(), String> {
     // A hook with nothing to say is as silent as one that never ran, but it writes this file again.
     let footprint = stand_in.local(LAST_GOOD);
-    sessions::wait_for_publisher(stand_in, TIME_LIMIT);
+    transcript::wait_for_publisher(stand_in, TIME_LIMIT);
     let _ = fs::remove_file(&footprint);
     let finished = process::run_limited(isolate(&mut trial.command, scratch), trial.payload.as_bytes(), TIME_LIMIT)
         .map_err(|error| format!("cannot be started: {error}"))?;

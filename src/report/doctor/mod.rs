@@ -10,11 +10,11 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::hook::background;
-use crate::project::Project;
-use crate::project::config::Config;
-use crate::project::troubles::{self, Kind};
-use crate::tick::clock::Clock;
-use crate::{generate, problem, sessions, supervise};
+use crate::model::clock::Clock;
+use crate::store::Project;
+use crate::store::config::Config;
+use crate::store::troubles::{self, Kind};
+use crate::{error, generate, runner, transcript};
 
 const BY_FIX: &str = "run `scaffold doctor --fix`";
 
@@ -65,10 +65,7 @@ impl Finding {
     }
 
     fn of(error: &anyhow::Error) -> Self {
-        Self::problem(
-            format!("{error:#}"),
-            problem::hint(error).unwrap_or("mend that, then run `scaffold doctor` again"),
-        )
+        Self::problem(format!("{error:#}"), error::hint(error).unwrap_or("mend that, then run `scaffold doctor` again"))
     }
 }
 
@@ -107,7 +104,7 @@ pub fn examine(project: &Project, clock: &dyn Clock) -> Vec<Finding> {
     let run = |(check, run): (&'static str, Check)| {
         let findings = run(&patient).unwrap_or_else(|error| vec![Finding::of(&error)]);
         let config = &config;
-        findings.into_iter().map(move |found| Finding { check, what: sessions::redact(config, &found.what), ..found })
+        findings.into_iter().map(move |found| Finding { check, what: transcript::redact(config, &found.what), ..found })
     };
     CHECKS.into_iter().flat_map(run).collect()
 }
@@ -123,7 +120,7 @@ pub fn fix(project: &Project, clock: &dyn Clock) -> Vec<Finding> {
     let mut findings = examine(project, clock);
     for finding in findings.iter_mut().filter(|finding| finding.hint.as_deref() == Some(BY_FIX)) {
         if let Some((_, error)) = failures.iter().find(|(fix, _)| Some(*fix) == finding.fix) {
-            finding.hint = Some(format!("--fix could not mend it: {}", problem::describe(error)));
+            finding.hint = Some(format!("--fix could not mend it: {}", error::describe(error)));
         }
     }
     for old in before.into_iter().rev().filter(|finding| finding.fix.is_some()) {
@@ -141,7 +138,7 @@ fn apply(fix: Fix, project: &Project, clock: &dyn Clock) -> Result<()> {
         Fix::Rewire => generate::repair_wiring(project),
         Fix::Prepare => generate::prepare(project),
         Fix::ForgetHookFault => troubles::clear(project, Kind::Hook),
-        Fix::ClearDeadLoop => supervise::steer::clear_up(project, clock),
+        Fix::ClearDeadLoop => runner::steer::clear_up(project, clock),
         Fix::Publish => background::publish(project, clock),
     }
 }

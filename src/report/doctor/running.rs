@@ -5,11 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{BY_FIX, Finding, Fix, Level, Patient, or_ok};
-use crate::claude::tasks;
-use crate::project::owner::Owner;
-use crate::project::troubles::{self, Kind, Trouble};
+use crate::store::owner::Owner;
+use crate::store::troubles::{self, Kind, Trouble};
 use crate::tick::state::LoopState;
-use crate::{sessions, text};
+use crate::{text, transcript};
 
 const PUBLISHER_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -20,7 +19,7 @@ pub fn the_loop(patient: &Patient) -> Result<Vec<Finding>> {
         let hint = format!("{BY_FIX} to clear up, then `scaffold start` or `scaffold run`");
         let what = format!("{} died, and no loop is running", dead.describe());
         findings.push(Finding { hint: Some(hint), ..Finding::fixable(what, Fix::ClearDeadLoop) });
-    } else if owner.is_none() && tasks::is_left(project.root()) {
+    } else if owner.is_none() && crate::agent::selected().has_scheduled_tick(project.root()) {
         findings.push(Finding::fixable("a loop that has ended left its task in the client's cron", Fix::ClearDeadLoop));
     }
     for (kind, trouble) in crate::report::standing_troubles(project, patient.config, patient.clock) {
@@ -46,7 +45,7 @@ pub fn the_loop(patient: &Patient) -> Result<Vec<Finding>> {
 
 pub fn log(patient: &Patient) -> Result<Vec<Finding>> {
     let project = patient.project;
-    if !sessions::wait_for_publisher(project, PUBLISHER_PATIENCE) {
+    if !transcript::wait_for_publisher(project, PUBLISHER_PATIENCE) {
         return Ok(vec![Finding::warning(
             "a commit or a push of the log is still under way",
             "look again in a minute",
@@ -55,12 +54,12 @@ pub fn log(patient: &Patient) -> Result<Vec<Finding>> {
     if let Some(trouble) = troubles::current(project).get(&Kind::Log) {
         return Ok(vec![to_retry(patient, trouble)]);
     }
-    let waiting = sessions::unpublished_bytes(project);
+    let waiting = transcript::unpublished_bytes(project);
     let what = format!("{} of transcript not yet in sessions/", text::size(waiting));
     Ok(vec![match waiting {
         0 => Finding::ok("nothing waits to be committed"),
         _ if is_mid_turn(patient) => Finding::ok(format!("{what}, until this turn ends")),
-        _ => match sessions::why_git_is_busy(project) {
+        _ => match transcript::why_git_is_busy(project) {
             Ok(Some(cause)) => Finding::problem(what, format!("{cause}; then {BY_FIX}")),
             _ => Finding::fixable(what, Fix::Publish),
         },

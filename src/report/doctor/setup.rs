@@ -5,26 +5,26 @@ use std::slice;
 use anyhow::Result;
 
 use super::{Finding, Fix, Level, Patient, or_ok};
-use crate::claude::checkup;
-use crate::claude::client::Client;
-use crate::claude::settings::{self, LOCAL, SHARED, Settings};
-use crate::cues::{self, library::Library};
+use crate::agent::claude::checkup;
+use crate::agent::claude::settings::{self, LOCAL, SHARED, Settings};
+use crate::agent::{self, Client};
+use crate::cues::library::Library;
+use crate::error::user_error;
 use crate::facts::Facts;
-use crate::problem::problem;
-use crate::project::CONFIG;
-use crate::project::config::Config;
-use crate::project::troubles::{self, Kind};
+use crate::store::CONFIG;
+use crate::store::config::Config;
+use crate::store::troubles::{self, Kind};
 use crate::text::{count, one_line};
-use crate::{generate, sessions};
+use crate::{cues, generate, transcript};
 
 pub fn git(patient: &Patient) -> Result<Vec<Finding>> {
     let git = patient.project.git();
     let version = git.run(["--version"])?;
     if generate::commit::repository(patient.project.root()).is_none() {
-        return Err(problem("no git repository tracks the project", "`scaffold init` makes one"));
+        return Err(user_error("no git repository tracks the project", "`scaffold init` makes one"));
     }
     git.run(["status", "--porcelain", "--untracked-files=no", "--", CONFIG])?;
-    let busy = sessions::why_git_is_busy(patient.project)?.map(|cause| {
+    let busy = transcript::why_git_is_busy(patient.project)?.map(|cause| {
         let (what, hint) = cause.split_once("; ").unwrap_or((&cause, "see `git status`"));
         Finding::warning(format!("{what}, so the session log waits"), hint)
     });
@@ -37,7 +37,7 @@ pub fn identity(patient: &Patient) -> Result<Vec<Finding>> {
         return Ok(Vec::new());
     }
     let who = git.run(["var", "GIT_COMMITTER_IDENT"]).and(git.run(["var", "GIT_AUTHOR_IDENT"])).map_err(|_| {
-        problem(
+        user_error(
             "git has no identity (user.name and user.email), so nothing can be committed",
             "git config --global user.name \"Your Name\" && git config --global user.email you@example.com",
         )
@@ -46,12 +46,12 @@ pub fn identity(patient: &Patient) -> Result<Vec<Finding>> {
 }
 
 fn find_client(patient: &Patient) -> Result<Client> {
-    Client::find(&patient.config.agent.command, patient.project.root())
+    agent::selected().find_client(&patient.config.agent.command, patient.project.root())
 }
 
 pub fn client(patient: &Patient) -> Result<Vec<Finding>> {
     Ok(vec![match find_client(patient) {
-        Ok(client) => Finding::ok(format!("Claude Code {}", client.checked_version()?)),
+        Ok(client) => Finding::ok(format!("Claude Code {}", agent::selected().check_version(&client)?)),
         Err(error) => Finding { level: Level::Warning, ..Finding::of(&error) },
     }])
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::chart::{Chart, percent};
 use super::{Subject, dollars, local, within};
-use crate::claude::cost::Spend;
+use crate::model::Spend;
 use crate::report::activity::{Duty, Event, Story, Tick};
 use crate::report::audit::{Audit, Staleness};
 use crate::text;

@@ -11,10 +11,10 @@ use minijinja::{Environment, UndefinedBehavior};
 use serde::Serialize;
 
 use super::audit::{self, Answers, Audit, Measures};
-use crate::claude::cost::Spend;
 use crate::facts::history::Document;
-use crate::sessions::Redactor;
+use crate::model::Spend;
 use crate::text;
+use crate::transcript::Redactor;
 use chart::Chart;
 use days::{CostBar, Day};
 use revisions::Revisions;

@@ -8,7 +8,7 @@ use super::{Subject, local};
 use crate::facts::document;
 use crate::facts::history::{Commit, Document};
 use crate::git::stream::Objects;
-use crate::project::INTENT;
+use crate::store::INTENT;
 use crate::text;
 
 const REVISIONS_KEPT: usize = 300;

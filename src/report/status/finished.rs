@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::WIDTH;
 use crate::facts::{document, history};
 use crate::git::stream::Objects;
-use crate::project::{DEVLOG, Project};
+use crate::store::{DEVLOG, Project};
 use crate::text;
 
 /// Both lists are newest first.

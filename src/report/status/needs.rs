@@ -9,10 +9,10 @@ use serde::Serialize;
 use super::{Loop, State, WIDTH};
 use crate::facts::briefs::Aside;
 use crate::facts::{Facts, intent, queue};
-use crate::project::journal::{Entry, Event};
-use crate::project::troubles::{Kind, Troubles};
-use crate::tick::clock::time_of_day;
-use crate::{problem, text};
+use crate::model::clock::time_of_day;
+use crate::store::journal::{Entry, Event};
+use crate::store::troubles::{Kind, Troubles};
+use crate::{error, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -73,8 +73,8 @@ fn current_troubles(facts: &Facts, r#loop: &Loop, faults: &Faults) -> Vec<String
     let mut recorded = faults.recorded.clone();
     // The file was just read, which tells more than a record of it.
     recorded.remove(&Kind::Config);
-    let history = faults.history.map(problem::describe).or(facts.uncommitted().err());
-    let found = [faults.config.map(problem::describe), facts.queue().error.clone(), history];
+    let history = faults.history.map(error::describe).or(facts.uncommitted().err());
+    let found = [faults.config.map(error::describe), facts.queue().error.clone(), history];
     dead.into_iter()
         .chain(recorded.into_values().map(|trouble| trouble.what))
         .chain(found.into_iter().flatten())

@@ -3,13 +3,13 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use crate::claude::cost::Spend;
 use crate::facts::session;
-use crate::project::Project;
-use crate::project::journal::{Event, Journal};
+use crate::model::Spend;
 use crate::report::activity::{self, Activity, Progress};
-use crate::sessions;
+use crate::store::Project;
+use crate::store::journal::{Event, Journal};
 use crate::tick::state::LoopState;
+use crate::transcript;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Tally {
@@ -136,7 +136,7 @@ impl Cost {
 }
 
 fn recent_activity(project: &Project, since: DateTime<Utc>) -> Activity {
-    let mut transcripts = sessions::transcripts(project.root());
+    let mut transcripts = transcript::transcripts(project.root());
     transcripts.iter_mut().for_each(|transcript| transcript.drop_before(since));
     transcripts.retain(|transcript| !transcript.parts.is_empty());
     Activity::read(&transcripts, None, &Progress::default())

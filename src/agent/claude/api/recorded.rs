@@ -1,0 +1,119 @@
+//! The requests behind a transcript, put together again.
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::draft::content_of;
+use super::notes::{CLOSE, OPEN};
+use super::{BYTES_PER_TOKEN, blocks, text_block, weight};
+use crate::agent::claude::trim::salvage;
+use crate::agent::lines::RawLines;
+
+/// The messages from a start or a compaction up to the next.
+#[derive(Default)]
+pub struct Conversation {
+    /// Every reply in it answered the messages before it. The last reply is not among them.
+    pub messages: Vec<Value>,
+    /// The bytes of the system prompt and the tools.
+    pub fixed_weight: usize,
+    reply_id: Value,
+}
+
+/// Gives each conversation to `each`, and returns the number of lines that could not be read.
+pub fn read(parts: &[PathBuf], mut each: impl FnMut(Conversation)) -> io::Result<u64> {
+    let (mut current, mut damaged) = (Conversation::default(), 0);
+    for part in parts {
+        let mut lines = RawLines::new(File::open(part)?);
+        while let Some(line) = lines.read()? {
+            let object = line.bytes.and_then(|bytes| serde_json::from_slice(bytes).ok().or_else(|| salvage(bytes)));
+            match object.map(Value::Object) {
+                Some(line) if line["subtype"] == "compact_boundary" => {
+                    let next = Conversation { fixed_weight: current.fixed_weight, ..Conversation::default() };
+                    each(std::mem::replace(&mut current, next).mended());
+                }
+                Some(line) => current.take(line),
+                None => damaged += u64::from(line.bytes != Some(b"")),
+            }
+        }
+    }
+    each(current.mended());
+    Ok(damaged)
+}
+
+impl Conversation {
+    fn take(&mut self, mut line: Value) {
+        match line["type"].as_str() {
+            Some("api-request-shape") => self.fixed_weight = self.fixed_weight.max(weight(&line["shape"])),
+            Some("user") if line["message"].is_object() => {
+                self.add_news(std::mem::take(content_of(&mut line["message"])));
+            }
+            Some("assistant") if line["message"].is_object() && line["isApiErrorMessage"] != true => {
+                if self.fixed_weight == 0 && self.messages.len() <= 1 {
+                    self.infer_fixed_weight(&line["message"]["usage"]);
+                }
+                let (id, content) = (line["message"]["id"].take(), std::mem::take(content_of(&mut line["message"])));
+                // A reply is split over lines, and results may come between them.
+                let last = self.messages.iter_mut().rfind(|message| message["role"] == "assistant");
+                match last.filter(|_| id == self.reply_id && !id.is_null()) {
+                    Some(reply) => content_of(reply).extend(content),
+                    None => {
+                        self.add_news(Vec::new());
+                        self.messages.push(json!({"role": "assistant", "content": content}));
+                    }
+                }
+                self.reply_id = id;
+            }
+            Some("attachment") => {
+                let rendered = blocks(&line["rendered"]).iter().flat_map(|part| part["content"].as_str());
+                let mut texts: Vec<Value> = rendered.map(text_block).collect();
+                let attachment = &line["attachment"];
+                if texts.is_empty() && attachment["type"] == "hook_additional_context" {
+                    let cue = |text| text_block(&format!("{OPEN}\nA hook additional context: {text}\n{CLOSE}"));
+                    texts.extend(blocks(&attachment["content"]).iter().flat_map(Value::as_str).map(cue));
+                }
+                self.add_news(texts);
+            }
+            _ => {}
+        }
+    }
+
+    /// A log in `sessions/` has no system prompt and no tools, but its first reply was billed for them.
+    fn infer_fixed_weight(&mut self, usage: &Value) {
+        let inputs = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
+        let counts = inputs.iter().flat_map(|name| u32::try_from(usage[name].as_u64()?).ok());
+        let billed: usize = counts.map(|tokens| tokens as usize * BYTES_PER_TOKEN).sum();
+        self.fixed_weight = billed.saturating_sub(self.messages.iter().map(weight).sum());
+    }
+
+    fn add_news(&mut self, content: Vec<Value>) {
+        match self.messages.last_mut().filter(|last| last["role"] == "user") {
+            Some(last) => content_of(last).extend(content),
+            None => self.messages.push(json!({"role": "user", "content": content})),
+        }
+    }
+
+    /// Less the last reply, and less each call or result whose partner was lost.
+    fn mended(mut self) -> Self {
+        self.messages.truncate(self.messages.iter().rposition(|message| message["role"] == "assistant").unwrap_or(0));
+        let mut calls: Vec<Value> = Vec::new();
+        for index in 0..self.messages.len() {
+            let next = self.messages.get(index + 1).map_or(&[][..], |next| blocks(&next["content"]));
+            let answered: Vec<Value> = next.iter().map(|block| block["tool_use_id"].clone()).collect();
+            content_of(&mut self.messages[index]).retain(|block| match block["type"].as_str() {
+                Some("tool_use") => {
+                    let is_paired = block["id"].is_string() && answered.contains(&block["id"]);
+                    calls.extend(is_paired.then(|| block["id"].clone()));
+                    is_paired
+                }
+                Some("tool_result") => {
+                    calls.iter().position(|id| *id == block["tool_use_id"]).map(|at| calls.remove(at)).is_some()
+                }
+                kind => kind.is_some(),
+            });
+        }
+        self
+    }
+}

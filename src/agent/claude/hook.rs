@@ -1,0 +1,114 @@
+//! The JSON that the client sends to a hook, and reads back.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{headless, tool_call};
+use crate::model::{HookEvent, HookPayload, HookReply, ToolCall};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    session_id: Option<String>,
+    agent_id: Option<String>,
+    transcript_path: Option<PathBuf>,
+    cwd: Option<PathBuf>,
+    source: Option<String>,
+    prompt: Option<String>,
+    tool_name: Option<String>,
+    tool_input: Value,
+    tool_use_id: Option<String>,
+    notification_type: Option<String>,
+    message: Option<String>,
+    trigger: Option<String>,
+    stop_hook_active: Option<bool>,
+    error: Value,
+    last_assistant_message: Option<String>,
+}
+
+pub fn decode(event_name: &str, json: &[u8]) -> serde_json::Result<HookPayload> {
+    let fields: Fields = serde_json::from_str(&String::from_utf8_lossy(json))?;
+    let (id, tool) = (fields.tool_use_id.unwrap_or_default(), fields.tool_name.unwrap_or_default());
+    let (step, prompt) = (|| tool_call::decode(&id, &tool, &fields.tool_input), fields.prompt.unwrap_or_default());
+    let event = match event_name {
+        "SessionStart" => HookEvent::SessionStart { after_compaction: fields.source.as_deref() == Some("compact") },
+        "UserPromptSubmit" if is_background_report(&prompt) => HookEvent::BackgroundReport(prompt),
+        "UserPromptSubmit" => HookEvent::Prompt(prompt),
+        "PreToolUse" => HookEvent::BeforeStep(step()),
+        "PostToolUse" => HookEvent::AfterStep(step()),
+        "PostToolUseFailure" => HookEvent::AfterStep(ToolCall { failed: true, ..step() }),
+        "PermissionRequest" => HookEvent::PermissionAsked(step()),
+        "PermissionDenied" => HookEvent::PermissionDenied(step()),
+        "Notification" => match fields.notification_type.as_deref() {
+            Some("agent_needs_input" | "elicitation_dialog" | "elicitation_url_dialog") => {
+                HookEvent::Dialog(fields.message.unwrap_or_default())
+            }
+            _ => HookEvent::Other,
+        },
+        "SubagentStart" => HookEvent::SubagentStart,
+        "SubagentStop" => HookEvent::SubagentStop,
+        "PostCompact" => HookEvent::Compacted { trigger: fields.trigger.unwrap_or_default() },
+        "Stop" => HookEvent::Stop { was_continued: fields.stop_hook_active == Some(true) },
+        "StopFailure" => HookEvent::Failed(headless::failure_named(fields.error.as_str().unwrap_or_default())),
+        "SessionEnd" => HookEvent::SessionEnd,
+        _ => HookEvent::Other,
+    };
+    Ok(HookPayload {
+        event,
+        session: fields.session_id.as_deref().map_or("unknown".into(), file_name_safe),
+        subagent: fields.agent_id.as_deref().filter(|id| !id.is_empty()).map(file_name_safe),
+        transcript: fields.transcript_path,
+        cwd: fields.cwd,
+        final_message: fields.last_assistant_message,
+        is_attended: is_attended(),
+    })
+}
+
+fn is_attended() -> bool {
+    std::env::var_os("CLAUDE_CODE_SESSION_ATTENDED").is_none_or(|attended| attended != "0")
+}
+
+pub fn is_background_report(prompt: &str) -> bool {
+    prompt.trim_start().starts_with("<task-notification>")
+}
+
+pub fn shows_notices(event_name: &str) -> bool {
+    is_attended()
+        && !matches!(event_name, "SessionEnd" | "StopFailure" | "Notification" | "PostCompact" | "SubagentStop")
+}
+
+/// Ids become parts of file names.
+pub fn file_name_safe(id: &str) -> String {
+    id.chars().take(80).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+}
+
+pub fn encode(event_name: &str, from: &HookReply) -> Option<Value> {
+    let mut reply = json!({});
+    let mut specific = json!({});
+    if !from.context.is_empty() {
+        specific["additionalContext"] = json!(from.context);
+    }
+    match (&from.refusal, event_name) {
+        (None, _) => {}
+        (Some(reason), "PreToolUse") => {
+            specific["permissionDecision"] = json!("deny");
+            specific["permissionDecisionReason"] = json!(reason);
+        }
+        (Some(reason), "PermissionRequest") => specific["decision"] = json!({"behavior": "deny", "message": reason}),
+        (Some(reason), _) => reply = json!({"decision": "block", "reason": reason}),
+    }
+    if specific != json!({}) {
+        specific["hookEventName"] = json!(event_name);
+        reply["hookSpecificOutput"] = specific;
+    }
+    if let Some(reason) = &from.halt {
+        reply["continue"] = json!(false);
+        reply["stopReason"] = json!(reason);
+    }
+    if !from.notices.is_empty() {
+        reply["systemMessage"] = json!(from.notices.join("\n"));
+    }
+    (reply != json!({})).then_some(reply)
+}

@@ -1,0 +1,112 @@
+//! Claude Code.
+
+pub mod api;
+pub mod checkup;
+pub mod client;
+mod headless;
+mod hook;
+pub mod isolation;
+pub mod presence;
+mod price;
+pub mod settings;
+pub mod subagent;
+pub mod tasks;
+mod tool_call;
+mod transcript;
+mod trim;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+use serde_json::Value;
+
+use super::{Agent, Client, LaunchOptions, SessionChoice, StreamDecoder, Trimmed};
+use crate::model::transcript::Line;
+use crate::model::{HookPayload, HookReply};
+
+pub struct ClaudeCode;
+
+impl Agent for ClaudeCode {
+    fn find_client(&self, configured: &str, dir: &Path) -> Result<Client> {
+        client::find(configured, dir)
+    }
+
+    fn check_version(&self, client: &Client) -> Result<String> {
+        client::check_version(client)
+    }
+
+    fn headless_command(&self, client: &Client, options: &LaunchOptions, session: SessionChoice) -> Command {
+        headless::command(client, options, session)
+    }
+
+    fn stream_decoder(&self) -> StreamDecoder {
+        let mut decoder = headless::Decoder::default();
+        Box::new(move |line| decoder.events(line))
+    }
+
+    fn check_wiring(&self, root: &Path) -> Result<()> {
+        checkup::check_wiring(root)
+    }
+
+    fn has_scheduled_tick(&self, root: &Path) -> bool {
+        tasks::has_ours(root)
+    }
+
+    fn remove_scheduled_tick(&self, root: &Path) -> Result<()> {
+        tasks::remove_ours(root)
+    }
+
+    fn hook_project_dir(&self) -> Option<PathBuf> {
+        std::env::var_os(isolation::PROJECT_VARIABLE).map(PathBuf::from)
+    }
+
+    fn decode_hook(&self, event_name: &str, input: &[u8]) -> Result<HookPayload> {
+        hook::decode(event_name, input).context("the client's payload cannot be read")
+    }
+
+    fn encode_reply(&self, event_name: &str, reply: &HookReply) -> Option<Value> {
+        hook::encode(event_name, reply)
+    }
+
+    fn shows_notices(&self, event_name: &str) -> bool {
+        hook::shows_notices(event_name)
+    }
+
+    fn parse_line(&self, bytes: &[u8]) -> Option<Line> {
+        transcript::parse(bytes)
+    }
+
+    fn trim_line(&self, bytes: &[u8]) -> Trimmed {
+        trim::trim(bytes)
+    }
+
+    fn structural_fields(&self) -> &'static [&'static str] {
+        &["type", "subtype", "uuid", "parentUuid", "sessionId", "timestamp"]
+    }
+
+    fn find_transcript(&self, session: &str) -> Option<PathBuf> {
+        let folders = crate::sys::fs::entries(&settings::user_folder()?.join("projects"));
+        folders.map(|folder| folder.path().join(format!("{session}.jsonl"))).find(|path| path.exists())
+    }
+
+    fn subagent_transcripts(&self, transcript: &Path) -> Vec<(String, PathBuf)> {
+        let files = walkdir::WalkDir::new(transcript.with_extension("").join("subagents")).max_depth(3);
+        let named = |file: walkdir::DirEntry| {
+            let name = file.file_name().to_str()?.strip_suffix(".jsonl").filter(|name| name.starts_with("agent-"))?;
+            Some((hook::file_name_safe(name), file.path().to_owned()))
+        };
+        files.into_iter().flatten().filter_map(named).collect()
+    }
+
+    fn subagent_transcript(&self, transcript: &Path, id: &str) -> PathBuf {
+        transcript.with_extension("").join(format!("subagents/agent-{id}.jsonl"))
+    }
+
+    fn limit_reset(&self, transcript: &Path) -> Option<DateTime<Utc>> {
+        let tail = crate::sys::fs::tail(transcript, 256 << 10)?;
+        let mut lines = tail.rsplit(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Value>);
+        headless::reset_time(&lines.find(|line| line["type"] == "assistant")?["quotaLimits"])
+    }
+}

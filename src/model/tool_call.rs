@@ -1,0 +1,33 @@
+//! One tool call, which cues and the manual call a step.
+
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ToolCall {
+    /// Empty if the client gave none.
+    pub id: String,
+    pub tool: String,
+    /// The shell line, if it runs one.
+    pub command: Option<String>,
+    /// The file that it reads or writes, as the client names it.
+    pub file: Option<PathBuf>,
+    pub writes_file: bool,
+    /// The text that an edit removes, and the text that it inserts.
+    pub edit: Option<(String, String)>,
+    pub starts_subagent: bool,
+    /// Known only after the call.
+    pub failed: bool,
+    /// For display: the command, file, address or question.
+    pub subject: String,
+}
+
+impl ToolCall {
+    pub fn shell(line: &str) -> Self {
+        Self { tool: "Bash".into(), command: Some(line.into()), subject: line.into(), ..Self::default() }
+    }
+
+    pub fn file_edit(file: PathBuf) -> Self {
+        let subject = file.display().to_string();
+        Self { tool: "Edit".into(), file: Some(file), writes_file: true, subject, ..Self::default() }
+    }
+}

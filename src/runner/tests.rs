@@ -1,0 +1,242 @@
+//! The real loop on a passed-in clock, with a closure in the client's place.
+
+use std::cell::{Cell, RefCell};
+use std::fs;
+
+use chrono::{DateTime, NaiveDate, TimeDelta, Timelike, Utc};
+use chrono_tz::Africa::Casablanca;
+
+use super::cron::Cron;
+use super::headless::{Attempt, Plan};
+use super::*;
+use crate::agent::turn::Ending;
+use crate::model::schedule::Schedule;
+use crate::model::{Failure, Outcome};
+
+/// Casablanca's clocks go back on 15 February 2026, and forward on 22 March.
+const BEGINNING: &str = "2026-02-14T00:00:00Z";
+
+struct Simulated {
+    now: Cell<DateTime<Utc>>,
+    /// The machine sleeps from the first time to the second.
+    asleep: Cell<Option<(DateTime<Utc>, DateTime<Utc>)>>,
+}
+
+impl crate::model::clock::Calendar for Simulated {
+    fn date_of(&self, at: DateTime<Utc>) -> NaiveDate {
+        at.with_timezone(&Casablanca).date_naive()
+    }
+
+    fn slot_after(&self, schedule: &Schedule, after: DateTime<Utc>) -> DateTime<Utc> {
+        schedule.next_after(after, &Casablanca)
+    }
+}
+impl Clock for Simulated {
+    fn now(&self) -> DateTime<Utc> {
+        self.now.get()
+    }
+
+    fn uptime(&self) -> std::time::Duration {
+        (self.now() - at(0)).to_std().unwrap()
+    }
+
+    fn sleep(&self, deadline: Option<DateTime<Utc>>) {
+        let until = deadline.unwrap();
+        let woken = self.asleep.get().filter(|(from, to)| (*from..*to).contains(&until)).map(|(_, to)| to);
+        self.now.set(woken.unwrap_or(until));
+    }
+}
+
+struct World {
+    _folder: tempfile::TempDir,
+    project: Project,
+    clock: Simulated,
+    /// When the agent was called, in minutes from the beginning.
+    calls: RefCell<Vec<i64>>,
+}
+
+fn at(minutes: i64) -> DateTime<Utc> {
+    BEGINNING.parse::<DateTime<Utc>>().unwrap() + TimeDelta::minutes(minutes)
+}
+
+fn minutes(time: DateTime<Utc>) -> i64 {
+    (time - at(0)).num_minutes()
+}
+
+fn ended(failure: Option<Failure>, session_usd: f64) -> Attempt {
+    let outcome = Outcome { failure, text: "all done".into(), session_usd, turns: 1, model: None, compactions: 0 };
+    Attempt { ending: Ending::Finished(outcome), steps: 0, limited: None }
+}
+
+impl World {
+    fn new(config: &str, queue: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let project = Project::at(folder.path());
+        fs::create_dir(project.path(".scaffold")).unwrap();
+        for (name, text) in [(".scaffold/config.toml", config), ("queue.md", queue), (".gitignore", "local/")] {
+            fs::write(project.path(name), text).unwrap();
+        }
+        for line in ["init", "config user.name T", "config user.email t@example.com", "config commit.gpgsign false"] {
+            project.git().run(line.split(' ')).unwrap();
+        }
+        project.git().run(["add", "-A"]).unwrap();
+        project.git().run(["commit", "--no-verify", "-m", "Begin"]).unwrap();
+        let clock = Simulated { now: at(0).into(), asleep: None.into() };
+        Self { _folder: folder, project, clock, calls: RefCell::default() }
+    }
+
+    /// `agent` is given the number of its call, from 1.
+    fn run_until(&self, minute: i64, agent: impl Fn(usize) -> Attempt) {
+        let mut supervisor = Supervisor::begin(&self.project, Mode::Run, &self.clock).unwrap();
+        let plan = Plan { once: false, until: Some(at(minute)) };
+        let (_, reason) = supervisor.keep_ticking(plan, &drop, &mut |_, _| {
+            self.calls.borrow_mut().push(minutes(self.clock.now()));
+            let call = self.calls.borrow().len();
+            Ok(agent(call))
+        });
+        supervisor.end(reason).unwrap();
+    }
+
+    fn work(&self, call: usize) {
+        fs::write(self.project.path("work.txt"), call.to_string()).unwrap();
+    }
+
+    fn events(&self) -> impl Iterator<Item = Event> {
+        journal::read(&self.project, at(0)).entries.into_iter().map(|entry| entry.event)
+    }
+
+    fn slots(&self) -> Vec<DateTime<Utc>> {
+        let slot = |event| match event {
+            Event::TickRan { slot, .. } | Event::TickSkipped { slot, .. } => slot,
+            _ => None,
+        };
+        self.events().filter_map(slot).collect()
+    }
+}
+
+const DAY: i64 = 24 * 60;
+
+#[test]
+fn a_month_with_both_clock_changes_decides_each_slot_once_and_idles_for_free() {
+    let world = World::new("", "- Parse the table\n");
+    world.run_until(37 * DAY, |call| {
+        world.work(call.min(3));
+        if call == 3 {
+            fs::write(world.project.path("queue.md"), "").unwrap();
+        }
+        ended(None, 0.0)
+    });
+    let every_half_hour: Vec<_> = (7..37 * DAY).step_by(30).map(at).collect();
+    assert_eq!(world.slots(), every_half_hour);
+    // The fourth call is the agent's one look at the emptied queue.
+    assert_eq!(*world.calls.borrow(), [0, 7, 37, 67]);
+}
+
+#[test]
+fn a_daily_tick_in_the_hour_that_repeats_or_vanishes_comes_once_a_day() {
+    let world = World::new("[loop]\nschedule = '30 2 * * *'", "");
+    world.run_until(38 * DAY, |_| ended(None, 0.0));
+    let local: Vec<_> = world.slots().iter().map(|slot| slot.with_timezone(&Casablanca)).collect();
+    let days: Vec<_> = at(0).date_naive().iter_days().take(38).collect();
+    assert_eq!(local.iter().map(DateTime::date_naive).collect::<Vec<_>>(), days);
+    assert_eq!(local.iter().filter(|time| time.hour() != 2).count(), 1, "only the spring day's is moved");
+}
+
+#[test]
+fn slots_missed_in_sleep_collapse_into_one() {
+    let world = World::new("", "- Parse the table\n");
+    world.clock.asleep.set(Some((at(10), at(500))));
+    world.run_until(520, |call| {
+        world.work(call);
+        ended(None, 0.0)
+    });
+    assert_eq!(*world.calls.borrow(), [0, 7, 500, 517]);
+    assert!(world.events().any(|event| matches!(event, Event::TicksMissed { count: 15, .. })));
+}
+
+#[test]
+fn an_agent_that_says_all_done_with_an_item_open_is_asked_again_ever_more_rarely() {
+    let world = World::new("", "- Parse the table\n");
+    world.run_until(DAY / 2, |_| ended(None, 0.0));
+    assert_eq!(*world.calls.borrow(), [0, 7, 67, 187, 427]);
+
+    steer::tell(&world.project, "Try the other table", world.clock.now()).unwrap();
+    world.run_until(DAY / 2 + 10, |_| ended(None, 0.0));
+    assert_eq!(world.calls.borrow()[5..], [720, 727]);
+}
+
+#[test]
+fn an_outage_backs_off_up_to_two_hours_and_the_work_then_goes_on() {
+    let world = World::new("", "- Parse the table\n");
+    world.run_until(500, |call| {
+        if call > 5 {
+            world.work(call);
+        }
+        ended((call <= 5).then_some(Failure::Outage), 0.0)
+    });
+    assert_eq!(*world.calls.borrow(), [0, 7, 67, 187, 307, 427, 457, 487]);
+    assert!(troubles::current(&world.project).is_empty());
+}
+
+#[test]
+fn a_usage_limit_is_waited_out_to_the_minute_even_across_a_restart() {
+    let world = World::new("", "- Parse the table\n");
+    let agent = |call| match call {
+        1 => Attempt { limited: Some(at(200)), ..ended(Some(Failure::UsageLimit), 0.0) },
+        _ => ended(None, 0.0),
+    };
+    world.run_until(100, agent);
+    world.run_until(210, agent);
+    assert_eq!(*world.calls.borrow(), [0, 200]);
+}
+
+#[test]
+fn an_outage_during_paid_extra_use_does_not_wait_for_the_plans_reset() {
+    let world = World::new("", "- Parse the table\n");
+    world.run_until(10, |_| Attempt { limited: Some(at(7 * DAY)), ..ended(Some(Failure::Outage), 0.0) });
+    assert_eq!(*world.calls.borrow(), [0, 7]);
+}
+
+#[test]
+fn the_days_budget_holds_across_a_restart_until_local_midnight() {
+    let world = World::new("", "- Parse the table\n");
+    let agent = |call| {
+        world.work(call);
+        ended(None, 20.0 * call as f64)
+    };
+    world.run_until(300, agent);
+    assert!(troubles::current(&world.project).contains_key(&Kind::Budget));
+    world.run_until(23 * 60 + 10, agent);
+    assert_eq!(*world.calls.borrow(), [0, 7, 37, 23 * 60 + 7]);
+    assert!(troubles::current(&world.project).is_empty());
+}
+
+#[test]
+fn a_config_broken_in_the_night_keeps_the_last_good_one() {
+    let world = World::new("[loop]\nschedule = '0 * * * *'", "- Parse the table\n");
+    world.run_until(150, |call| {
+        world.work(call);
+        fs::write(world.project.path(".scaffold/config.toml"), "[loop").unwrap();
+        ended(None, 0.0)
+    });
+    assert_eq!(*world.calls.borrow(), [0, 60, 120]);
+    assert!(troubles::current(&world.project)[&Kind::Config].what.contains("last good settings stay"));
+}
+
+#[test]
+fn the_clients_task_is_renewed_long_before_it_expires_beside_the_users_own() {
+    let world = World::new("", "");
+    let file = world.project.path(".claude/scheduled_tasks.json");
+    let theirs = serde_json::json!({"id": "a1b2c3d4", "cron": "0 9 * * 1", "prompt": "Write the weekly report"});
+    fs::create_dir(file.parent().unwrap()).unwrap();
+    fs::write(&file, serde_json::json!({"tasks": [theirs]}).to_string()).unwrap();
+    let mut cron = Cron::default();
+    for hour in 0..30 * 24 {
+        world.clock.now.set(at(hour * 60));
+        cron.keep(world.project.root(), &Schedule::default(), None, &world.clock).unwrap();
+        let written: serde_json::Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        let [first, ours] = &written["tasks"].as_array().unwrap()[..] else { panic!("{written}") };
+        assert_eq!(*first, theirs);
+        assert!(world.clock.now().timestamp_millis() - ours["createdAt"].as_i64().unwrap() < 4 * 86_400_000);
+    }
+}

@@ -1,0 +1,304 @@
+//! `.scaffold/config.toml`.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{CONFIG, Project, cache};
+use crate::error::user_error;
+use crate::model::schedule::Schedule;
+use crate::text;
+
+/// The version of all that a project stores.
+pub const FORMAT: u64 = 1;
+const SIZE_LIMIT: u64 = 1 << 20;
+pub const LAST_GOOD: &str = "config.json";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Config {
+    pub r#loop: Loop,
+    pub agent: Agent,
+    pub budget: Budget,
+    pub context: Context,
+    pub cues: Cues,
+    pub log: Log,
+    pub git: Git,
+    pub notify: Notify,
+}
+
+/// Declares a section, each setting beside its default.
+macro_rules! section {
+    ($name:ident { $($field:ident: $type:ty = $default:expr),* $(,)? }) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct $name { $(pub $field: $type,)* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: $default,)* }
+            }
+        }
+    };
+}
+
+section!(Loop { schedule: Schedule = Schedule::default(), skip_idle: bool = true });
+section!(Agent {
+    command: String = "claude".into(),
+    model: Option<String> = None,
+    permission_mode: String = "auto".into(),
+    allow: Vec<String> = Vec::new(),
+    answer_within: Span = Span(Duration::from_secs(3 * 60)),
+});
+section!(Budget {
+    usd_per_tick: Option<f64> = None,
+    usd_per_day: f64 = 50.0,
+    tick_timeout: Span = Span(Duration::from_secs(60 * 60)),
+});
+section!(Context { rotate_after: u32 = 8, projection: bool = false });
+section!(Cues {
+    off: Vec<String> = Vec::new(),
+    model: Option<PathBuf> = None,
+});
+section!(Log {
+    commit: bool = true,
+    redact: Vec<String> = Vec::new(),
+});
+section!(Git { push: bool = false });
+section!(Notify {
+    command: Option<String> = None,
+});
+
+/// A length of time, written as "90s", "3m" or "1h".
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Value", into = "String")]
+pub struct Span(pub Duration);
+
+impl TryFrom<Value> for Span {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        const YEAR: Duration = Duration::from_secs(366 * 86_400);
+        // Lower case, or humantime would read "3M" as months.
+        let parsed = value.as_str().and_then(|span| humantime::parse_duration(&span.to_lowercase()).ok());
+        parsed.filter(|span| *span <= YEAR).map(Self).ok_or_else(|| {
+            format!("{value} is no length of time up to a year; give its unit, as in \"90s\", \"3m\" or \"1h\"")
+        })
+    }
+}
+
+impl From<Span> for String {
+    fn from(span: Span) -> Self {
+        humantime::format_duration(span.0).to_string()
+    }
+}
+
+impl Config {
+    pub fn load(project: &Project) -> Result<Self> {
+        let source = text::read(&project.path(CONFIG), SIZE_LIMIT).map_err(|error| {
+            let hint = match error.kind() {
+                ErrorKind::NotFound => format!("restore it with `git checkout -- {CONFIG}`"),
+                _ => "make it a readable text file of settings".into(),
+            };
+            user_error(format!("cannot read {CONFIG}: {error}"), hint)
+        })?;
+        Self::parse(&source)
+    }
+
+    /// For work that must go on: a broken file gives the last good settings, and its error.
+    pub fn load_or_last_good(project: &Project) -> (Self, Option<anyhow::Error>) {
+        match Self::load(project) {
+            Ok(config) => (config, None),
+            Err(error) => {
+                // With no good settings known, the user's `log.redact` is unknown too.
+                let cautious = || Self { log: Log { commit: false, ..Log::default() }, ..Self::default() };
+                let last_good: Option<Self> = cache::load(&project.local(LAST_GOOD));
+                (last_good.unwrap_or_else(cautious), Some(error))
+            }
+        }
+    }
+
+    /// For the session log, which cannot be taken back. The last good settings serve it unless the
+    /// broken file may say otherwise about what is redacted, committed or pushed; only then is there an error.
+    pub fn load_for_log(project: &Project) -> (Self, Option<anyhow::Error>) {
+        let (config, broken) = Self::load_or_last_good(project);
+        let agrees = || {
+            let source = text::read(&project.path(CONFIG), SIZE_LIMIT).ok()?;
+            Self::parse(&tables_for_log(&source)).ok().filter(|new| new.log == config.log && new.git == config.git)
+        };
+        let broken = broken.filter(|_| agrees().is_none());
+        (config, broken)
+    }
+
+    pub fn remember_as_good(&self, project: &Project) -> Result<()> {
+        let (path, json) = (project.local(LAST_GOOD), serde_json::to_vec(self)?);
+        if std::fs::read(&path).is_ok_and(|known| known == json) { Ok(()) } else { cache::save(&path, self) }
+    }
+
+    pub fn parse(source: &str) -> Result<Self> {
+        // Text pasted from a web page has no-break spaces, which nobody can see.
+        let spaced = source.replace('\u{a0}', " ");
+        let read = toml_edit::de::from_str(source).or_else(|error| toml_edit::de::from_str(&spaced).map_err(|_| error));
+        let file: Map<String, Value> = read.map_err(|error| {
+            let line = error.span().map_or(1, |span| source[..span.start].matches('\n').count() + 1);
+            user_error(
+                format!("{CONFIG}:{line}: {}", error.message().trim()),
+                "write each setting as `name = value`, with text in straight quotes",
+            )
+        })?;
+        let mut file = lower_case_keys(file);
+        check_format(file.remove("format"))?;
+
+        let known = serde_json::to_value(Self::default())?;
+        for (section, settings) in &mut file {
+            let (Some(defaults), Some(table)) = (known.get(section), settings.as_object_mut()) else {
+                return Err(unknown(source, section, section, &known));
+            };
+            *table = lower_case_keys(std::mem::take(table));
+            for (key, value) in table {
+                let name = format!("{section}.{key}");
+                if defaults.get(key).is_none() {
+                    return Err(unknown(source, &name, key, &known));
+                }
+                let alone = serde_json::from_value::<Self>(json!({ section: { key: value } }));
+                if let Err(cause) = alone.map_err(|error| error.to_string()).and_then(|alone| alone.check()) {
+                    let what = format!("{}: {name}: {cause}", place(source, key));
+                    return Err(user_error(what, "correct it, or remove the line to get the default"));
+                }
+            }
+        }
+        Ok(serde_json::from_value(Value::Object(file))?)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.budget.usd_per_day <= 0.0 || self.budget.usd_per_tick.is_some_and(|usd| usd <= 0.0) {
+            return Err("a budget must be above 0".into());
+        }
+        if self.budget.tick_timeout.0.is_zero() || self.context.rotate_after == 0 {
+            return Err("it must be above 0".into());
+        }
+        for pattern in &self.log.redact {
+            regex::Regex::new(pattern).map_err(|error| text::one_line(&error.to_string(), 200))?;
+        }
+        Ok(())
+    }
+}
+
+/// The `[log]` and `[git]` tables, any other that holds one of their settings, and the `format`.
+fn tables_for_log(source: &str) -> String {
+    let lines: Vec<&str> = source.lines().map(str::trim).collect();
+    let bears = |line: &&str| {
+        let name = line.trim_start_matches(['[', ' ', '"', '\'']).to_lowercase();
+        ["log", "git", "redact", "commit", "push", "format"].iter().any(|start| name.starts_with(start))
+    };
+    let tables = lines.chunk_by(|_, next| !next.starts_with('['));
+    tables.filter(|table| table.iter().any(bears)).collect::<Vec<_>>().concat().join("\n")
+}
+
+fn lower_case_keys(table: Map<String, Value>) -> Map<String, Value> {
+    table.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect()
+}
+
+fn check_format(format: Option<Value>) -> Result<()> {
+    match format.as_ref().map(Value::as_u64) {
+        None | Some(Some(FORMAT)) => Ok(()),
+        Some(Some(newer @ 2..)) => Err(user_error(
+            format!(
+                "{CONFIG}: this project has format {newer}, and scaffold {} reads only format {FORMAT}",
+                env!("CARGO_PKG_VERSION")
+            ),
+            format!("install a newer scaffold, one that reads format {newer}"),
+        )),
+        Some(_) => {
+            Err(user_error(format!("{CONFIG}: `format` is no known format"), format!("write `format = {FORMAT}`")))
+        }
+    }
+}
+
+fn unknown(source: &str, name: &str, key: &str, known: &Value) -> anyhow::Error {
+    let keys = |table: &Value| table.as_object().into_iter().flat_map(Map::keys).cloned().collect::<Vec<_>>();
+    let mut names = keys(known);
+    for section in keys(known) {
+        names.extend(keys(&known[&section]).iter().map(|key| format!("{section}.{key}")));
+    }
+    let hint = match names.iter().filter_map(|name| name.split_once('.')).find(|(_, known)| *known == key) {
+        Some((section, _)) => format!("did you mean `{section}.{key}`? It belongs under [{section}]"),
+        None => text::did_you_mean(name, names.iter().map(String::as_str)),
+    };
+    user_error(format!("{}: unknown setting `{name}`", place(source, key)), hint)
+}
+
+/// The file and, if it can be found, the line on which `key` is set.
+fn place(source: &str, key: &str) -> String {
+    let sets_key = |line: &str| line.trim_start_matches([' ', '\t', '[']).to_lowercase().starts_with(key);
+    source.lines().position(sets_key).map_or(CONFIG.into(), |index| format!("{CONFIG}:{}", index + 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::describe;
+
+    #[test]
+    fn letter_case_does_not_matter() {
+        let config = Config::parse("Format = 1\n[Budget]\nUSD_per_day = 5\ntick_timeout = '3M'").unwrap();
+        assert_eq!(config.budget.usd_per_day, 5.0);
+        assert_eq!(config.budget.tick_timeout.0, Duration::from_secs(180));
+    }
+
+    #[test]
+    fn a_no_break_space_is_a_space() {
+        assert!(Config::parse("[git]\npush\u{a0}= true").unwrap().git.push);
+    }
+
+    #[test]
+    fn the_log_keeps_the_last_good_settings_unless_the_broken_file_may_change_its_own() {
+        let folder = tempfile::tempdir().unwrap();
+        let project = Project::at(folder.path());
+        let good = "format = 1\n[log]\nredact = [\n  'A',\n]\n[git]\npush = true\n";
+        Config::parse(good).unwrap().remember_as_good(&project).unwrap();
+        for (from, to, goes_on) in [
+            ("[log]", "[loop]\nshedule = 1\n[log]", true),
+            ("[git]", "[budget\n[git]", true),
+            ("'A',", "'A',\n  'B,", false),
+            ("'A',\n]", "'A', 'B']\n[budget", false),
+            ("[git]", "comit = false\n[git]", false),
+            ("[git]", "[lgo]\ncommit = false\n[git]", false),
+            ("true", "false\n[budget", false),
+            ("format = 1", "format = 2", false),
+        ] {
+            std::fs::write(project.path(CONFIG), good.replace(from, to)).unwrap();
+            assert!(Config::load(&project).is_err());
+            assert_eq!(Config::load_for_log(&project).1.is_none(), goes_on, "{to}");
+        }
+    }
+
+    #[test]
+    fn errors_name_the_line_the_cause_and_the_mend() {
+        for (source, expected) in [
+            (
+                "[loop]\nshedule = '* * * * *'",
+                ":2: unknown setting `loop.shedule` (hint: did you mean `loop.schedule`?)",
+            ),
+            ("[budgte]", ":1: unknown setting `budgte` (hint: did you mean `budget`?)"),
+            ("push = true", "did you mean `git.push`?"),
+            (
+                "[loop]\n\nschedule = '0 0 31 2 *'",
+                ":3: loop.schedule: `0 0 31 2 *` is no usable schedule: it never fires",
+            ),
+            ("[agent]\nanswer_within = 3", "give its unit"),
+            ("[budget]\nusd_per_day = -1", "above 0"),
+            ("[budget]\nusd_per_day = nan", "budget.usd_per_day"),
+            ("[log]\nredact = ['(']", "log.redact: regex parse error"),
+            ("\n[loop", "config.toml:2:"),
+            ("format = 2\n[future]", "has format 2"),
+        ] {
+            let error = describe(&Config::parse(source).unwrap_err());
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+}

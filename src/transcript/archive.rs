@@ -1,0 +1,93 @@
+//! Reading `sessions/` back: our folders of parts, and the single files that cleanvibe leaves.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use chrono::{DateTime, Utc};
+
+use super::names::PartName;
+use crate::agent::lines::Reader;
+use crate::store::SESSIONS;
+
+/// One transcript: a session's, or one subagent's.
+#[derive(Debug)]
+pub struct Transcript {
+    /// The session's id, or the name of a file that we did not write.
+    pub session: String,
+    pub agent: Option<String>,
+    /// In order.
+    pub parts: Vec<PathBuf>,
+    pub bytes: u64,
+}
+
+impl Transcript {
+    /// A part that cannot be read counts as one damaged line.
+    pub fn lines(&self) -> Reader<impl Read + use<>> {
+        Reader::new(Joined { waiting: self.parts.clone().into_iter(), open: None })
+    }
+
+    /// Drops the parts that end before `since`, which takes no more than a look at their ends.
+    pub fn drop_before(&mut self, since: DateTime<Utc>) {
+        let last_old = self.parts.iter().rposition(|part| last_time(part).is_some_and(|last| last < since));
+        self.parts.drain(..last_old.map_or(0, |index| index + 1));
+        self.bytes = self.parts.iter().flat_map(|part| part.metadata()).map(|about| about.len()).sum();
+    }
+}
+
+fn last_time(part: &Path) -> Option<DateTime<Utc>> {
+    let file = File::open(part).ok()?;
+    let length = file.metadata().ok()?.len();
+    [4 << 10, 64 << 10, 4 << 20].into_iter().find_map(|tail| {
+        (&file).seek(SeekFrom::Start(length.saturating_sub(tail))).ok()?;
+        Reader::new(&file).filter_map(|line| line.at).max()
+    })
+}
+
+/// Every transcript under `root`'s `sessions/`, with each session before its subagents.
+pub fn transcripts(root: &Path) -> Vec<Transcript> {
+    let mut found: BTreeMap<_, Vec<(u32, PathBuf, u64)>> = BTreeMap::new();
+    for file in walkdir::WalkDir::new(root.join(SESSIONS)).sort_by_file_name().into_iter().flatten() {
+        let path = file.path();
+        if !file.file_type().is_file() || path.extension().is_none_or(|extension| extension != "jsonl") {
+            continue;
+        }
+        let (key, number) = match PartName::parse(path) {
+            Some(name) => ((name.session, name.agent), name.number),
+            None => ((path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), None), 0),
+        };
+        found.entry(key).or_default().push((number, path.into(), file.metadata().map_or(0, |about| about.len())));
+    }
+    let mut all = Vec::new();
+    for ((session, agent), mut parts) in found {
+        parts.sort();
+        let bytes = parts.iter().map(|part| part.2).sum();
+        all.push(Transcript { session, agent, bytes, parts: parts.into_iter().map(|part| part.1).collect() });
+    }
+    all.sort_by(|a, b| a.parts[0].cmp(&b.parts[0]));
+    all
+}
+
+struct Joined {
+    waiting: std::vec::IntoIter<PathBuf>,
+    open: Option<File>,
+}
+
+impl Read for Joined {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = match self.open.take().map(Ok).or_else(|| self.waiting.next().map(File::open)) {
+            Some(Ok(file)) => file,
+            Some(Err(_)) => return b"unreadable\n".as_slice().read(buffer),
+            None => return Ok(0),
+        };
+        match file.read(buffer)? {
+            // A part's last line may have lost its end.
+            0 => b"\n".as_slice().read(buffer),
+            length => {
+                self.open = Some(file);
+                Ok(length)
+            }
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! A part as a page for people. Transcript text stands only inside a quote, a fence or a code span.
+
+mod quote;
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use chrono::{DateTime, Local, NaiveDate};
+
+use super::names::{self, PartName};
+use crate::agent::lines::Reader;
+use crate::model::transcript::{Entry, Line, ToolResult};
+use crate::model::{TICK, ToolCall};
+use crate::text;
+use quote::{code, excerpt, fence, prose};
+
+/// Output is cut to this many lines. The JSONL has it all.
+const OUTPUT_LINES: usize = 12;
+const COMMAND_LINES: usize = 40;
+
+pub fn render(name: &PartName, jsonl: &[u8], next: Option<&PartName>, root: &Path) -> String {
+    let lines: Vec<Line> = Reader::new(jsonl).collect();
+    let results = lines.iter().flat_map(|line| match &line.entry {
+        Entry::Results(results) => results.as_slice(),
+        _ => &[],
+    });
+    let results = results.map(|result| (result.call.as_str(), result)).collect();
+    let mut page = Page { text: String::new(), results, root, name, day: None, at: None, shown: None, cost: None };
+    page.title(&lines);
+    for line in &lines {
+        page.at = line.at.map(|at| at.with_timezone(&Local)).or(page.at);
+        page.entry(&line.entry);
+    }
+    if let Some(next) = next {
+        page.block(&format!("Continued in [part {}]({}).", next.number, next.file("md")));
+    }
+    page.text
+}
+
+struct Page<'a> {
+    text: String,
+    /// Those not yet shown, by their call's id.
+    results: HashMap<&'a str, &'a ToolResult>,
+    root: &'a Path,
+    name: &'a PartName,
+    /// The last date that the page has named.
+    day: Option<NaiveDate>,
+    at: Option<DateTime<Local>>,
+    /// The last minute and the last cost that the page has named.
+    shown: Option<i64>,
+    cost: Option<f64>,
+}
+
+impl Page<'_> {
+    fn block(&mut self, block: &str) {
+        if !self.text.is_empty() {
+            self.text.push('\n');
+        }
+        self.text.extend([block, "\n"]);
+    }
+
+    fn title(&mut self, lines: &[Line]) {
+        let name = self.name;
+        let session = code(&names::short(&name.session));
+        let whose = match &name.agent {
+            Some(agent) => format!("Subagent {} of session {session}", code(&names::short(agent))),
+            None => format!("Session {session}"),
+        };
+        let part = if name.number > 1 { format!(", part {}", name.number) } else { String::new() };
+        self.block(&format!("# {whose}{part}"));
+
+        let start = lines.iter().find_map(|line| line.at).map(|at| at.with_timezone(&Local));
+        self.day = start.map(|start| start.date_naive());
+        let mut facts: Vec<String> = start.iter().map(|at| at.format("%A %-d %B %Y, UTC%:z").to_string()).collect();
+        facts.extend(lines.iter().find_map(|line| match &line.entry {
+            Entry::Reply(reply) if !reply.failed && !reply.model.is_empty() => Some(code(&reply.model)),
+            _ => None,
+        }));
+        if name.number > 1 {
+            let before = PartName { number: name.number - 1, ..name.clone() };
+            facts.push(format!("[part {}]({})", before.number, before.file("md")));
+        }
+        facts.push(format!("[full record]({})", name.file("jsonl")));
+        self.block(&facts.join(" · "));
+    }
+
+    /// The time and a space if the minute has changed, with the date if that has.
+    fn time(&mut self) -> String {
+        let minute = self.at.map(|at| at.timestamp() / 60);
+        let is_new = std::mem::replace(&mut self.shown, minute) != minute;
+        let Some(at) = self.at.filter(|_| is_new) else { return String::new() };
+        let same_day = self.day.replace(at.date_naive()) == Some(at.date_naive());
+        at.format(if same_day { "%H:%M " } else { "%a %-d %b, %H:%M " }).to_string()
+    }
+
+    fn heading(&mut self, what: &str) {
+        self.shown = None;
+        let time = self.time();
+        self.block(&format!("## {time}{what}"));
+    }
+
+    fn label(&mut self, who: &str, rest: &str) {
+        let time = self.time();
+        self.block(format!("{time}**{who}** {rest}").trim_end());
+    }
+
+    fn entry(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Prompt(prompt) if prompt.trim() == TICK => self.heading("Tick"),
+            Entry::Prompt(prompt) => {
+                self.heading(if self.name.agent.is_some() { "Task" } else { "User" });
+                self.block(&prose(prompt));
+            }
+            Entry::Notice { text, .. } if text.contains(TICK) => self.heading("Tick"),
+            Entry::Notice { summary, .. } => {
+                if let Some(summary) = summary.as_ref().filter(|summary| !summary.trim().is_empty()) {
+                    self.label("Notice", "");
+                    self.block(&fence("text", &excerpt(summary, OUTPUT_LINES)));
+                }
+            }
+            Entry::Context(text) => {
+                self.label("Cues", "");
+                self.block(&fence("text", text));
+            }
+            Entry::Reply(reply) => {
+                if !reply.text.trim().is_empty() {
+                    self.label(if reply.failed { "API error" } else { "Agent" }, "");
+                    self.block(&prose(&reply.text));
+                }
+                reply.calls.iter().for_each(|call| self.call(call));
+            }
+            // Left over if its call is in the part before.
+            Entry::Results(results) => {
+                for result in results {
+                    if self.results.remove(result.call.as_str()).is_some() {
+                        self.label("Result", if result.failed { "✗ **failed**" } else { "" });
+                        self.block(&fence("text", &excerpt(&result.output, OUTPUT_LINES)));
+                    }
+                }
+            }
+            Entry::Compacted { tokens_before, tokens_after, .. } => {
+                let from = tokens_before.map_or(String::new(), |tokens| format!(" from {tokens} tokens"));
+                let to = tokens_before.and(*tokens_after).map_or(String::new(), |tokens| format!(" to {tokens}"));
+                self.heading(&format!("Compacted{from}{to}"));
+            }
+            Entry::Summary(summary) => {
+                self.block(&format!("<details><summary>Summary</summary>\n\n{}\n\n</details>", prose(summary)));
+            }
+            Entry::Cost { total_usd } if self.cost.replace(*total_usd) == Some(*total_usd) => {}
+            Entry::Cost { total_usd } => self.block(&format!("*Session cost so far: {total_usd:.2} USD.*")),
+            Entry::Omitted(reason) => self.block(&format!("*A line was left out:* {}", code(reason))),
+            Entry::CronFired | Entry::Tick(_) | Entry::Other => {}
+        }
+    }
+
+    fn call(&mut self, call: &ToolCall) {
+        let result = self.results.remove(call.id.as_str());
+        let failed = result.is_some_and(|result| result.failed);
+        let verdict = match result {
+            Some(_) if failed => "✗ **failed**",
+            Some(_) => "✓",
+            None => "*no result*",
+        };
+        let output = result.map_or(String::new(), |result| excerpt(&result.output, OUTPUT_LINES));
+        // `mcp__server__tool` keeps its underscores as text.
+        let tool = text::one_line(&call.tool, 80).replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
+        let tool = if tool.is_empty() { "Tool".into() } else { tool.replace('_', "\\_") };
+        if let Some(command) = &call.command {
+            self.label(&tool, verdict);
+            let command = excerpt(command, COMMAND_LINES).replace('\n', "\n> ");
+            self.block(&fence("console", &format!("$ {command}\n{output}")));
+            return;
+        }
+        let inside = call.file.as_ref().and_then(|file| file.strip_prefix(self.root).ok());
+        let subject = inside.map_or(call.subject.clone(), |file| file.display().to_string());
+        let subject = if subject.trim().is_empty() { String::new() } else { code(&subject) + " " };
+        let subagent = result.filter(|_| call.starts_subagent).and_then(|result| result.subagent.clone());
+        let first_part = |agent| PartName { agent: Some(agent), number: 1, ..self.name.clone() }.file("md");
+        let link = subagent.map_or(String::new(), |agent| format!(" · [its log]({})", first_part(agent)));
+        self.label(if link.is_empty() { &tool } else { "Subagent" }, &format!("{subject}{verdict}{link}"));
+        if failed {
+            self.block(&fence("text", &output));
+        } else if let Some((old, new)) = &call.edit {
+            let marked = |sign: char, side: &str| -> String {
+                excerpt(side, OUTPUT_LINES / 2).lines().map(|line| format!("{sign} {line}\n")).collect()
+            };
+            self.block(&fence("diff", &(marked('-', old) + &marked('+', new))));
+        }
+    }
+}
