@@ -4,6 +4,8 @@ mod ablate;
 mod agent;
 mod cli;
 mod cues;
+mod dispatch;
+mod engine;
 mod error;
 mod facts;
 #[cfg(test)]
@@ -18,7 +20,6 @@ mod runner;
 mod store;
 mod sys;
 mod text;
-mod tick;
 mod transcript;
 
 pub use cli::main;

@@ -15,7 +15,7 @@ use chrono::{DateTime, Utc};
 use serde_json::{Map, Value};
 
 use crate::model::transcript::Line;
-use crate::model::{HookPayload, HookReply, StreamEvent};
+use crate::model::{HookPayload, HookReply, Presence, StreamEvent};
 pub use client::{Client, LaunchOptions, SessionChoice};
 
 /// Turns each line that a headless client prints into events.
@@ -42,6 +42,8 @@ pub trait Agent: Sync {
     /// Whether the client's own scheduler holds our tick.
     fn has_scheduled_tick(&self, root: &Path) -> bool;
     fn remove_scheduled_tick(&self, root: &Path) -> Result<()>;
+    /// What an interactive session is doing, if the client says.
+    fn presence(&self, session: &str) -> Option<Presence>;
 
     /// The root of the project whose client runs this hook.
     fn hook_project_dir(&self) -> Option<PathBuf>;

@@ -14,7 +14,7 @@ const WIDTH: usize = 1500;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Make the safe mends: restore our hooks, clear up after a dead loop, and retry the log's commit and push
+    /// Apply safe fixes: restore our hooks, rebuild a damaged store, clean up after a dead loop, and retry the log's commit and push
     #[arg(long)]
     fix: bool,
     /// Print JSON

@@ -1,10 +1,14 @@
+//! `scaffold hook`
+
 use std::ffi::OsString;
 use std::io::{IsTerminal, Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::out::{self, say};
-use crate::hook::{self, background, status_line, wake};
+use crate::agent;
+use crate::dispatch::{Dispatcher, Job, owner};
+use crate::hook::{self, fallback_timer, status_line};
 use crate::model::clock::SystemClock;
 use crate::store::Project;
 
@@ -21,40 +25,39 @@ pub struct Args {
 /// The client reads exit code 2 as "block", so nothing here fails with it.
 pub fn run(args: Args, dir: Option<PathBuf>) -> ExitCode {
     let event = args.words.first().map(|word| word.to_string_lossy()).unwrap_or_default();
-    let project =
-        match Project::find(&dir.or_else(|| crate::agent::selected().hook_project_dir()).unwrap_or(".".into())) {
-            Ok(project) => project,
-            Err(error) => {
-                out::error(&error);
-                return ExitCode::SUCCESS;
-            }
-        };
-    let result = match &*event {
-        "Publish" => background::publish(&project, &SystemClock),
-        "Notify" => background::notify(&project, &SystemClock),
-        "StatusLine" => {
-            say!("{}", status_line::render(&project, &input(), &SystemClock));
+    let project = match Project::find(&dir.or_else(|| agent::selected().hook_project_dir()).unwrap_or(".".into())) {
+        Ok(project) => super::open(project),
+        Err(error) => {
+            out::error(&error);
+            return ExitCode::SUCCESS;
+        }
+    };
+    let dispatcher = Dispatcher::checking_config(&project, &SystemClock);
+    let result = match (Job::named(&event), &*event) {
+        (Some(Job::Publish), _) => dispatcher.publish(),
+        (Some(Job::Notify), _) => dispatcher.notify_and_retry(),
+        (Some(Job::MonitorOwner), _) => owner::monitor(&dispatcher),
+        (None, "StatusLine") => {
+            say!("{}", status_line::render(&dispatcher, &input()));
             Ok(())
         }
-        "Wake" => match wake::wait(&project, &input(), &SystemClock) {
+        (None, "Wake") => match fallback_timer::wait(&dispatcher, &input()) {
             // The one exception: from a background hook, 2 wakes the session.
             Ok(true) => {
-                let _ = writeln!(std::io::stderr(), "{}", wake::words());
+                let _ = writeln!(std::io::stderr(), "{}", fallback_timer::prompt());
                 return ExitCode::from(2);
             }
             other => other.map(drop),
         },
-        _ => {
-            if let Some(reply) =
-                crate::agent::selected().encode_reply(&event, &hook::handle(&project, &event, &input(), &SystemClock))
-            {
+        (None, _) => {
+            if let Some(reply) = agent::selected().encode_reply(&event, &hook::handle(&dispatcher, &event, &input())) {
                 let _ = writeln!(std::io::stdout(), "{reply}");
             }
             Ok(())
         }
     };
     if let Err(error) = result {
-        hook::record_fault(&project, &event, &error, &SystemClock);
+        hook::report_error(&dispatcher, &event, &error);
         out::error(&error);
     }
     ExitCode::SUCCESS

@@ -1,4 +1,4 @@
-//! The command line: a file per command, with arguments in and words out.
+//! The command line: a file per command, with arguments in and text out.
 
 mod ablate;
 mod audit;
@@ -9,6 +9,7 @@ mod deploy;
 mod doctor;
 mod hook;
 mod init;
+mod logger;
 mod new;
 mod out;
 mod preview;
@@ -28,7 +29,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
+use crate::dispatch::migrate;
 use crate::error;
+use crate::model::clock::SystemClock;
+use crate::store::Project;
 
 /// Leave Claude Code to work through your briefs unattended.
 #[derive(Parser)]
@@ -37,6 +41,10 @@ struct Cli {
     /// Run as if started in DIR
     #[arg(short = 'C', value_name = "DIR", global = true)]
     dir: Option<PathBuf>,
+
+    /// Print debug messages to standard error
+    #[arg(short, long, global = true)]
+    verbose: bool,
 
     #[command(subcommand)]
     command: Command,
@@ -58,7 +66,7 @@ enum Command {
     Tell(tell::Args),
     /// Skip ticks until `resume`
     Pause(steer::Args),
-    /// Go on after a pause, a back-off or a failed sign-in
+    /// Continue after a pause, a back-off or a failed sign-in
     Resume(steer::Args),
     /// End the loop, and all that its agent started
     Stop(steer::Args),
@@ -72,7 +80,7 @@ enum Command {
     Init(init::Args),
     /// Bring generated files up to this version, keeping your edits
     Upgrade(upgrade::Args),
-    /// Check the set-up, and say how to mend what is wrong
+    /// Check the setup, and say how to fix what is wrong
     Doctor(doctor::Args),
     /// Write what a scheduler needs to run the loop, and print how to install it
     Deploy(deploy::Args),
@@ -93,6 +101,7 @@ pub fn main() -> ExitCode {
         && command == "hook"
         && !event.as_encoded_bytes().starts_with(b"-")
     {
+        logger::init(false);
         return hook::run(hook::Args { words: vec![event.clone()] }, None);
     }
     run(Cli::parse()).unwrap_or_else(|error| {
@@ -102,6 +111,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<ExitCode> {
+    logger::init(cli.verbose);
     if let Some(dir) = &cli.dir {
         std::env::set_current_dir(dir).with_context(|| format!("cannot open {}", dir.display()))?;
     }
@@ -130,6 +140,13 @@ fn run(cli: Cli) -> Result<ExitCode> {
 }
 
 /// The project that holds the working directory.
-fn current_project() -> Result<crate::store::Project> {
-    crate::store::Project::find(".".as_ref())
+fn current_project() -> Result<Project> {
+    Project::find(".".as_ref()).map(open)
+}
+
+/// Must come before any use of the project's store.
+fn open(project: Project) -> Project {
+    logger::attach(&project);
+    log::debug!("opening the project in {}", project.root().display());
+    migrate::open(project.root(), &SystemClock)
 }

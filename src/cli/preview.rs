@@ -1,3 +1,5 @@
+//! `scaffold preview`
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -6,17 +8,12 @@ use serde::Serialize;
 
 use super::out::{self, BOLD, DIM, say};
 use crate::cues::{self, Moment, Occasion};
-use crate::facts::Facts;
-use crate::hook::messages;
-use crate::model::TICK;
-use crate::model::clock::{Clock, SystemClock, time_of_day};
+use crate::dispatch::{Dispatcher, owner};
+use crate::model::clock::{SystemClock, time_of_day};
+use crate::model::{Message, TICK};
 use crate::store::Project;
 use crate::store::config::Config;
-use crate::store::inbox::Inbox;
-use crate::store::owner::Owner;
 use crate::text;
-use crate::tick::state::LoopState;
-use crate::tick::{self, Situation};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,14 +55,14 @@ pub fn print(project: &Project) -> Result<()> {
 }
 
 fn preview(project: &Project) -> Result<Preview> {
-    let clock = SystemClock;
-    let facts = Facts::new(project, &Config::load(project)?, clock.now());
-    let state = LoopState::load(project);
-    let next_tick = Owner::alive(project).and(state.next_tick());
-    let at = next_tick.unwrap_or(facts.now).max(facts.now);
-    let reason = tick::reason_to_skip(&state, &facts.config, &Situation::of(&facts), &clock, at);
-    let session = state.session.as_ref().map_or("preview", |session| &session.id);
-    let mut lines: Vec<String> = Inbox::load(project).waiting.iter().map(messages::wording).collect();
+    let dispatcher = Dispatcher { project: project.clone(), config: Config::load(project)?, clock: &SystemClock };
+    let (facts, state) = (dispatcher.facts(), dispatcher.state()?);
+    let next_tick = state.next_tick().filter(|_| owner::is_lock_held(project));
+    let reason = state
+        .forecast(&facts.situation(), &dispatcher.context(), next_tick)
+        .map(|it| it.describe(facts.now, &SystemClock));
+    let session = state.session().map_or("preview", |session| &session.id);
+    let mut lines: Vec<String> = state.waiting_messages().iter().map(Message::to_context).collect();
     lines.push(cues::preview(&facts, &Occasion::new(Moment::Tick, session))?.text);
     Ok(Preview { would_run: reason.is_none(), reason, next_tick, prompt: TICK, context: lines.join("\n") })
 }

@@ -1,3 +1,5 @@
+//! `scaffold run`
+
 use std::cell::RefCell;
 use std::fs::File;
 use std::process::{Command, ExitCode, Stdio};
@@ -8,16 +10,17 @@ use chrono::{DateTime, Local, Utc};
 
 use super::out::{self, BAD, DIM, GOOD, WARN, say};
 use super::when;
+use crate::dispatch::{Dispatcher, owner};
 use crate::error::user_error;
-use crate::model::clock::{Clock, SystemClock, time_of_day};
-use crate::runner::headless::{Plan, Report, Tick};
-use crate::runner::{self, Supervisor};
+use crate::model::Mode;
+use crate::model::clock::{SystemClock, time_of_day};
+use crate::runner::headless::{Report, TickResult};
+use crate::runner::{self, Plan, Runner};
 use crate::store::config::Config;
-use crate::store::owner::{Mode, Owner};
 use crate::store::{self, Project};
 use crate::sys::{self, process};
 use crate::text::{count, one_line};
-use crate::tick::state::LoopState;
+use crate::{agent, generate, projection};
 
 const LOG: &str = "run.log";
 /// Set on the process that `--detach` leaves running.
@@ -31,33 +34,33 @@ pub struct Args {
     /// Stop at this time, such as 07:00, 8h or "2027-01-04 07:00"
     #[arg(long, value_name = "TIME", value_parser = when::future)]
     until: Option<DateTime<Utc>>,
-    /// Go on in the background, and free the terminal
+    /// Run in the background, and free the terminal
     #[arg(long, conflicts_with = "once")]
     detach: bool,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let project = super::current_project()?;
-    let (config, client) = runner::preflight(&project)?;
+    let (config, client) = preflight(&project)?;
     if args.detach {
         return detach(&project, &config, args.until);
     }
-    if std::env::var(DETACHED).is_ok_and(|parent| parent == nix::unistd::getppid().to_string()) {
-        nix::unistd::setsid()?;
+    if std::env::var(DETACHED).is_ok_and(|parent| parent == process::parent_id().to_string()) {
+        process::start_session()?;
     }
-    let mut supervisor = Supervisor::begin(&project, Mode::Run, &SystemClock)?;
-    supervisor.equip()?;
+    let runner = begin(&project, Mode::Run, Plan { once: args.once, until: args.until })?;
+    show_notices(&project);
     if !args.once {
-        say!("Running {}. {}", project.name(), plan_in_words(&config, args.until));
+        say!("Running {}. {}", project.name(), describe_plan(&config, args.until));
     }
-    print_limits(&project, &config);
+    print_limits(&project);
 
     let spinner = RefCell::new(None);
-    let last = supervisor.run(&client, Plan { once: args.once, until: args.until }, &|report| match report {
-        Report::Doing(words) => {
-            spinner.borrow_mut().get_or_insert_with(out::spinner).set_message(one_line(&words, 200))
+    let last = runner.run(&client, &|report| match report {
+        Report::Progress(text) => {
+            spinner.borrow_mut().get_or_insert_with(out::spinner).set_message(one_line(&text, 200))
         }
-        Report::Trouble(what) => out::warning(&what),
+        Report::Alert(text) => out::warning(&text),
         Report::Tick(tick) => {
             spinner.take();
             print_tick(&tick);
@@ -66,52 +69,77 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !args.once {
         say!("The loop has ended. `scaffold status` shows what happened.");
     }
-    let has_failed = args.once && !matches!(last, Some(Tick::Done { .. } | Tick::Skipped(_)));
+    let has_failed = args.once && !matches!(last, Some(TickResult::Done { .. } | TickResult::Skipped(_)));
     Ok(ExitCode::from(u8::from(has_failed)))
 }
 
-fn plan_in_words(config: &Config, until: Option<DateTime<Utc>>) -> String {
+fn describe_plan(config: &Config, until: Option<DateTime<Utc>>) -> String {
     let until = until.map(|at| format!(", until {}", time_of_day(at, Utc::now()))).unwrap_or_default();
     format!("First tick now, then {}{until}.", config.r#loop.schedule.in_words())
 }
 
-pub fn print_limits(project: &Project, config: &Config) {
-    let (state, budget) = (LoopState::load(project), &config.budget);
-    let per_tick = budget.usd_per_tick.map_or("no limit a tick".into(), |usd| format!("{usd} USD a tick"));
+pub fn preflight(project: &Project) -> Result<(Config, agent::Client)> {
+    let (config, client) = runner::preflight(project, &SystemClock)?;
+    projection::Managed::check(project, &config)?;
+    generate::prepare(project)?;
+    Ok((config, client))
+}
+
+pub fn begin(project: &Project, mode: Mode, plan: Plan) -> Result<Runner<'_>> {
+    let mut proxy = projection::Managed::default();
+    // Prepared again for each launch, since `git clean` removes what git ignores.
+    let before_launch = move |config: &Config, command: &mut Command| {
+        generate::prepare(project).and(proxy.apply(project, config, command))
+    };
+    Ok(Runner::begin(project, mode, plan, &SystemClock)?.for_real_clients(Box::new(before_launch)))
+}
+
+pub fn print_limits(project: &Project) {
+    let dispatcher = Dispatcher::new(project, &SystemClock);
+    let (Ok(state), Config { budget, agent, .. }) = (dispatcher.state(), &dispatcher.config) else { return };
     say!(
-        "{DIM}Limits: {} USD a day ({:.2} spent today), {per_tick}, {} of silence. Permission mode: {}.{DIM:#}",
+        "{DIM}Limits: {} USD a day ({:.2} spent today). Per-tick budget: {}. Idle timeout: {}. Permission mode: {}.{DIM:#}",
         budget.usd_per_day,
-        state.spent_on(SystemClock.today()),
+        state.spent_on(dispatcher.context().today()),
+        budget.usd_per_tick.map_or("none".into(), |usd| format!("{usd} USD")),
         String::from(budget.tick_timeout),
-        one_line(&config.agent.permission_mode, 40),
+        one_line(&agent.permission_mode, 40),
     );
-    if state.paused {
+    if state.is_paused() {
         out::warning("the loop is paused, and skips its ticks until `scaffold resume`");
     }
 }
 
-fn print_tick(tick: &Tick) {
+/// Says, once for a project, that the log bypasses its commit hooks.
+pub fn show_notices(project: &Project) {
+    let dispatcher = Dispatcher::new(project, &SystemClock);
+    dispatcher.look_for_commit_hooks();
+    dispatcher.take_unshown().iter().for_each(|(_, text)| out::warning(text));
+}
+
+fn print_tick(tick: &TickResult) {
     let (style, word, rest) = match tick {
-        Tick::Done { progress, steps, spend, last_words } => {
+        TickResult::Done { progress, steps, usd, final_message } => {
             let change = if *progress { "" } else { ", no change" };
             (
                 GOOD,
                 "done",
-                format!("{}, {:.2} USD{change}: {}", count(steps, "step"), spend.usd, one_line(last_words, 100)),
+                format!("{}, {:.2} USD{change}: {}", count(steps, "step"), usd, one_line(final_message, 100)),
             )
         }
-        Tick::Skipped(reason) => (DIM, "skipped", reason.clone()),
-        Tick::Failed(reason) => (BAD, "failed", one_line(reason, 500)),
-        Tick::CutOff => (WARN, "cut off", "its briefs and messages wait for the next tick".into()),
+        TickResult::Skipped(reason) => (DIM, "skipped", reason.describe(Utc::now(), &SystemClock)),
+        TickResult::Failed(reason) => (BAD, "failed", one_line(reason, 500)),
+        TickResult::Cancelled => (WARN, "cut off", "its briefs and messages wait for the next tick".into()),
     };
     say!("{}  {style}{word:7}{style:#}  {rest}", Local::now().format("%a %H:%M"));
 }
 
 fn detach(project: &Project, config: &Config, until: Option<DateTime<Utc>>) -> Result<ExitCode> {
     // Checked here too, so that a running loop's log is not emptied.
-    if let Some(owner) = Owner::alive(project) {
-        return Err(owner.in_the_way(project));
+    if let Some(owner) = owner::running(project)? {
+        return Err(owner::already_running(project, &owner));
     }
+    show_notices(project);
     let path = project.local(LOG);
     let log: File = sys::fs::open_append(&path)?;
     log.set_len(0)?;
@@ -119,15 +147,15 @@ fn detach(project: &Project, config: &Config, until: Option<DateTime<Utc>>) -> R
     command.arg("run").args(until.map(|at| format!("--until={}", at.to_rfc3339())));
     command.env(DETACHED, std::process::id().to_string());
     let mut child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
-    while Owner::alive(project).is_none_or(|owner| owner.pid != child.id()) {
+    while owner::running(project)?.is_none_or(|owner| owner.pid != child.id()) {
         if child.try_wait()?.is_some() {
-            let said = std::fs::read_to_string(&path).unwrap_or_default();
-            return Err(user_error(format!("the loop ended at once: {}", said.trim()), "try it without --detach"));
+            let output = std::fs::read_to_string(&path).unwrap_or_default();
+            return Err(user_error(format!("the loop ended at once: {}", output.trim()), "try it without --detach"));
         }
         std::thread::sleep(Duration::from_millis(20));
     }
-    say!("Running {} in the background (pid {}). {}", project.name(), child.id(), plan_in_words(config, until));
-    print_limits(project, config);
-    say!("Its lines go to {}/{LOG}. `scaffold stop` ends it.", store::LOCAL);
+    say!("Running {} in the background (pid {}). {}", project.name(), child.id(), describe_plan(config, until));
+    print_limits(project);
+    say!("Its output goes to {}/{LOG}. `scaffold stop` ends it.", store::LOCAL);
     Ok(ExitCode::SUCCESS)
 }

@@ -3,15 +3,14 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use chrono::Utc;
 
 use super::out::{self, say};
+use crate::dispatch::{Dispatcher, owner};
+use crate::engine::Input;
 use crate::model::clock::SystemClock;
-use crate::runner::steer;
-use crate::store::owner::Owner;
-use crate::store::{CONFIG, Project, registry};
+use crate::runner;
+use crate::store::registry;
 use crate::text::plain;
-use crate::tick::state::LoopState;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,36 +20,36 @@ pub struct Args {
 }
 
 pub fn pause(args: Args) -> Result<ExitCode> {
-    for_each(&args, |project| {
-        steer::pause(project)?;
-        let is_working = Owner::alive(project).and(LoopState::load(project).turn).is_some();
-        let turn = if is_working { " The turn under way goes on; `scaffold stop` ends it now." } else { "" };
+    for_each(&args, |dispatcher| {
+        dispatcher.send(Input::Pause)?;
+        let is_working = owner::is_lock_held(&dispatcher.project) && dispatcher.state()?.turn_session().is_some();
+        let turn = if is_working { " The current turn continues; `scaffold stop` ends it now." } else { "" };
         Ok(format!("paused. Ticks are skipped until `scaffold resume`.{turn}"))
     })
 }
 
 pub fn resume(args: Args) -> Result<ExitCode> {
-    for_each(&args, |project| {
-        steer::resume(project, Utc::now())?;
-        Ok(match Owner::alive(project) {
+    for_each(&args, |dispatcher| {
+        dispatcher.send(Input::Resume)?;
+        Ok(match owner::running(&dispatcher.project)? {
             Some(_) => "resumed. A tick comes now.".into(),
-            None => "resumed, but no loop is running. Begin one with `scaffold start` or `scaffold run`.".into(),
+            None => "resumed, but no loop is running. Start one with `scaffold start` or `scaffold run`.".into(),
         })
     })
 }
 
 pub fn stop(args: Args) -> Result<ExitCode> {
-    for_each(&args, |project| {
-        Ok(match steer::stop(project, &SystemClock)? {
+    for_each(&args, |dispatcher| {
+        Ok(match runner::stop::stop(dispatcher)? {
             Some(owner) => format!("stopped {}.", owner.describe()),
             None => "no loop is running.".into(),
         })
     })
 }
 
-fn for_each(args: &Args, act: impl Fn(&Project) -> Result<String>) -> Result<ExitCode> {
+fn for_each(args: &Args, act: impl Fn(&Dispatcher) -> Result<String>) -> Result<ExitCode> {
     let projects = if args.all {
-        registry::roots().iter().filter(|root| root.join(CONFIG).exists()).map(|root| Project::at(root)).collect()
+        registry::projects().0.into_iter().map(super::open).collect()
     } else {
         vec![super::current_project()?]
     };
@@ -59,8 +58,8 @@ fn for_each(args: &Args, act: impl Fn(&Project) -> Result<String>) -> Result<Exi
     }
     let mut code = ExitCode::SUCCESS;
     for project in projects {
-        match act(&project) {
-            Ok(words) => say!("{}: {words}", plain(&project.name())),
+        match act(&Dispatcher::new(&project, &SystemClock)) {
+            Ok(message) => say!("{}: {message}", plain(&project.name())),
             Err(error) => {
                 out::error(&error);
                 code = ExitCode::FAILURE;

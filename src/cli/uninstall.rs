@@ -24,7 +24,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         choices::show_diff(&removal.plan);
         return Ok(ExitCode::SUCCESS);
     }
-    let left = uninstall::uninstall(&removal.plan)?;
+    let left = uninstall::uninstall(&removal.plan, &crate::model::clock::SystemClock)?;
     projection::worker::remove(&project)?;
     say!("scaffold is out of {}/. Your work, briefs and transcripts stay.", text::plain(&project.name()));
     choices::list_changes(&removal.plan);

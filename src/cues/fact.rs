@@ -12,10 +12,12 @@ use minijinja::{Value, context};
 use super::cue::Moment;
 use super::one_way::OneWay;
 use super::scope::View;
+use crate::error::OrLog;
 use crate::facts::history::Document;
 use crate::facts::{intent, session};
-use crate::store::inbox::{Inbox, MESSAGE_LIMIT};
-use crate::store::troubles::{self, Kind};
+use crate::model::LOG_ALERT_PREFIX;
+use crate::model::{AlertKind, MESSAGE_LIMIT};
+use crate::store::messages::RECENT;
 use crate::text;
 
 const MESSAGES: usize = 5;
@@ -48,10 +50,10 @@ const FACTS: &[(&str, Reader)] = &[
     ("briefs.summary", |view| view.scope.facts.briefs().summary.clone().into()),
     ("git.uncommitted", |view| view.scope.facts.uncommitted().ok().into()),
     ("git.unpushed", |view| view.scope.facts.unpushed().ok().into()),
-    ("git.push_error", |view| trouble(view, Kind::Push)),
+    ("git.push_error", |view| alert(view, AlertKind::Push)),
     ("log.commits", |view| view.scope.facts.commits_since(Document::Log).into()),
     ("log.written", |view| view.scope.facts.is_written(Document::Log).into()),
-    ("log.error", |view| trouble(view, Kind::Log)),
+    ("log.error", |view| alert(view, AlertKind::Log)),
     ("readme.commits", |view| view.scope.facts.commits_since(Document::Readme).into()),
     ("readme.written", |view| view.scope.facts.is_written(Document::Readme).into()),
     ("session.steps", |view| view.scope.session.steps().into()),
@@ -104,7 +106,7 @@ fn local_time(at: DateTime<Utc>) -> String {
 
 /// The latest that fit into one cue whole, oldest first.
 fn messages(view: &View) -> Value {
-    let latest = Inbox::load(&view.scope.facts.project).latest;
+    let latest = view.scope.facts.project.store().get(&RECENT).or_log("read the user's messages").unwrap_or_default();
     let sizes = latest.iter().rev().take(MESSAGES).scan(0, |total, message| {
         // Each line gains a prefix.
         *total += message.text.chars().count() + 11 * message.text.lines().count();
@@ -117,11 +119,10 @@ fn messages(view: &View) -> Value {
         .into()
 }
 
-fn trouble(view: &View, kind: Kind) -> Value {
-    let what = troubles::current(&view.scope.facts.project).remove(&kind).map(|trouble| trouble.what);
-    // The cue has its own opening words.
-    what.map(|what| what.trim_start_matches(crate::transcript::NOT_COMMITTED).trim_start_matches(": ").to_owned())
-        .into()
+fn alert(view: &View, kind: AlertKind) -> Value {
+    let state = view.scope.facts.loop_state().or_log("read the alerts");
+    // The cue has its own introduction.
+    state.and_then(|state| Some(state.alert(kind)?.trim_start_matches(LOG_ALERT_PREFIX).to_owned())).into()
 }
 
 /// The client reports a compaction as complete only after the moment that follows it.
@@ -132,7 +133,7 @@ fn compactions(view: &View) -> u32 {
 /// `pytest && git commit` brings its own tests, and a commit's message that speaks of them does not.
 fn untested_edits(view: &View) -> Value {
     let edits = view.scope.session.untested_edits();
-    let is_testing = edits > 0 && view.scope.commands().iter().any(|command| session::runs_tests(command));
+    let is_testing = edits > 0 && view.scope.cause.command.as_deref().is_some_and(session::runs_tests);
     if is_testing { 0 } else { edits }.into()
 }
 

@@ -12,7 +12,6 @@ use super::library::{Library, Origin};
 use super::scope::Scope;
 use super::{Occasion, model, template};
 use crate::facts::Facts;
-use crate::store::troubles::{self, Kind};
 use crate::store::{CONFIG, cache};
 use crate::{error, text, transcript};
 
@@ -47,14 +46,14 @@ impl Failures {
     }
 }
 
-/// Says whether there is news for the person. Writes only if something has changed, since every step comes here.
+/// The text of the alert on cues, if any is broken. Writes only if something has changed, since every step comes here.
 pub fn report(
     facts: &Facts,
     library: &Library,
     verdicts: &[Verdict],
     model_fault: Option<Option<String>>,
-) -> Result<bool> {
-    let (project, path) = (&facts.project, facts.project.local(FILE));
+) -> Result<Option<String>> {
+    let path = facts.project.local(FILE);
     let known: Failures = cache::load(&path);
     let mut failures = known.clone();
     failures.learn(library, verdicts, &model_fault);
@@ -70,19 +69,13 @@ pub fn report(
     });
     let mut faults: Vec<String> = broken.chain(failures.cues.into_values()).chain(failures.model).collect();
     if faults.is_empty() {
-        return troubles::clear(project, Kind::Cue).map(|()| false);
+        return Ok(None);
     }
     if faults.len() > NAMED {
         let more = faults.split_off(NAMED).len();
         faults.push(format!("and {more} more; see `scaffold cues lint`"));
     }
-    let what = transcript::excerpt(&facts.config, &faults.join("; "), 1200);
-    if troubles::current(project).get(&Kind::Cue).is_some_and(|trouble| trouble.what == what) {
-        return Ok(false);
-    }
-    // Raised afresh, or a gate that breaks beside a cue already broken would send no notification.
-    troubles::clear(project, Kind::Cue)?;
-    troubles::raise(project, Kind::Cue, &what, facts.now).map(|()| true)
+    Ok(Some(transcript::excerpt(&facts.config, &faults.join("; "), 1200)))
 }
 
 /// Each fault that can be found with no event at hand, with its file: in the cues, and in the settings for them.

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
 
 use super::cue::{Cue, Flaw};
+use crate::error::OrLog;
 use crate::store::config::Config;
 use crate::store::{self, CUES, Project, cache};
 use crate::sys::fs::is_stamp_reliable;
@@ -91,7 +91,7 @@ impl Library {
             library = Self::parse(project, found, stamp);
             if is_settled {
                 // Gates must hold on a full disk too.
-                let _ = cache::save(&project.local(CACHE), &library);
+                cache::save(&project.local(CACHE), &library).or_log("write a cache");
             }
         }
         library.switched(config)
@@ -200,7 +200,7 @@ fn survey(project: &Project) -> (Vec<Found>, u64, bool) {
                 }
             } else if let Some(stem) = name.strip_suffix(".md").or(name.strip_suffix(".markdown")) {
                 if let Ok(file) = file {
-                    (file.ino(), file.len(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
+                    crate::sys::fs::stamp(&file).hash(&mut hasher);
                     is_settled &= is_stamp_reliable(&file);
                 }
                 (origin, path.as_os_str()).hash(&mut hasher);

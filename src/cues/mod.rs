@@ -28,9 +28,10 @@ use library::Library;
 use pace::Ledger;
 use scope::Scope;
 
+use crate::error::OrLog;
 use crate::facts::{Facts, session};
 use crate::model::{CONTEXT_LIMIT, ToolCall};
-use crate::store::journal::{self, Event};
+use crate::store::journal::Event;
 use crate::store::{Project, cache};
 
 /// A session's files are removed when none has changed for this long.
@@ -76,13 +77,13 @@ pub struct Delivery {
     /// Why the step must not run.
     pub refusal: Option<String>,
     pub fired: Vec<String>,
-    /// A cue is newly found not to work.
-    pub has_new_trouble: bool,
+    /// Describes the cues that do not work.
+    pub alert: Option<String>,
 }
 
 impl Delivery {
     /// The step was refused because only the person can decide on it.
-    pub fn is_left_for_person(&self) -> bool {
+    pub fn is_left_for_user(&self) -> bool {
         self.fired.iter().any(|name| name == "public-transcripts")
     }
 }
@@ -116,23 +117,30 @@ pub fn deliver(facts: &Arc<Facts>, occasion: &Occasion) -> Result<Delivery> {
         // With no ledger to be had, a gate must still be asked.
         decide(&mut Ledger::default());
     }
-    let recorded = kept.and_then(|()| {
-        for verdict in &verdicts {
-            if let Some(text) = verdict.said() {
-                let (name, moment) = (verdict.entry.name.clone(), verdict.cause().moment.name().into());
-                let fired = Event::CueFired { name, moment, session: occasion.session.into(), bytes: text.len() };
-                journal::record(project, facts.now, fired)?;
-            }
-        }
-        health::report(facts, &library, &verdicts, sorted.model_fault)
-    });
+    let alert = kept.and_then(|()| health::report(facts, &library, &verdicts, sorted.model_fault));
+    record_fires(facts, occasion.session, &verdicts).or_log("record the cues that fired");
     if occasion.moment == Moment::Start && !known.started {
         forget_old_sessions(project);
     }
     // A hold that cannot be remembered would never let its retry pass; a `deny` needs no memory.
     let denies = verdicts.iter().any(|verdict| verdict.cue.action == Action::Deny && verdict.said().is_some());
-    let has_new_trouble = recorded.or_else(|error| if denies { Ok(false) } else { Err(error) })?;
-    Ok(Delivery { has_new_trouble, ..engine::delivery(&verdicts) })
+    let alert = if denies { alert.or_log("remember what the cues did").flatten() } else { alert? };
+    Ok(Delivery { alert, ..engine::delivery(&verdicts) })
+}
+
+fn record_fires(facts: &Facts, session: &str, verdicts: &[engine::Verdict]) -> Result<()> {
+    let event = |verdict: &engine::Verdict| {
+        let (name, moment) = (verdict.entry.name.clone(), verdict.cause().moment.name().into());
+        Some(Event::CueFired { name, moment, session: session.into(), bytes: verdict.said()?.len() })
+    };
+    let events: Vec<Event> = verdicts.iter().filter_map(event).collect();
+    if events.is_empty() {
+        return Ok(());
+    }
+    facts
+        .project
+        .store()
+        .write(|transaction| events.into_iter().try_for_each(|event| transaction.record(facts.now, event)))
 }
 
 /// What [`deliver`] would say, changing nothing and running nobody's commands.
@@ -151,6 +159,6 @@ fn forget_old_sessions(project: &Project) {
     let is_recent = |file: &&std::fs::DirEntry| age(file).is_none_or(|age| age < KEPT_FOR);
     let active: std::collections::HashSet<_> = files.iter().filter(is_recent).map(owner).collect();
     for file in files.iter().filter(|file| !active.contains(&owner(file))) {
-        let _ = std::fs::remove_file(file.path());
+        std::fs::remove_file(file.path()).or_log("remove an old session's file");
     }
 }

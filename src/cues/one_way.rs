@@ -5,8 +5,9 @@ mod subject;
 
 use chrono::Local;
 
+use crate::error::OrLog;
 use crate::facts::{Facts, briefs};
-use crate::store::inbox::Inbox;
+use crate::store::messages::RECENT;
 use crate::store::{DATA_LAKE, SESSIONS};
 use crate::transcript;
 use quote::{Quote, Source};
@@ -56,8 +57,8 @@ impl OneWay {
 
 /// The newest message comes first, since it overrules the rest.
 fn sources(facts: &Facts) -> Vec<Source> {
-    let inbox = Inbox::load(&facts.project);
-    let mut messages: Vec<_> = inbox.latest.into_iter().chain(inbox.in_flight).chain(inbox.waiting).collect();
+    let mut messages = facts.project.store().get(&RECENT).or_log("read the user's messages").unwrap_or_default();
+    messages.extend(facts.loop_state().iter().flat_map(|state| state.unhandled_messages().cloned()));
     messages.sort_by_key(|message| std::cmp::Reverse(message.at));
     messages.dedup();
     let messages = messages.into_iter().map(|message| Source {

@@ -11,17 +11,19 @@ pub mod seen;
 pub mod session;
 mod unpushed;
 mod work;
+pub mod worktrees;
 
 use std::sync::{Arc, OnceLock};
 use std::thread;
-use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
+use crate::engine::{STATE, Situation, State, WorkState};
 use crate::git::repository::Repository;
 use crate::git::stream::Objects;
+use crate::model::layout::FileRole;
+use crate::store::Project;
 use crate::store::config::Config;
-use crate::store::{DATA_LAKE, Project};
 use crate::{error, text};
 use briefs::{Briefs, Scanned};
 use history::{Document, History, Mark};
@@ -29,8 +31,6 @@ use intent::Intent;
 use queue::Queue;
 pub use work::Work;
 use work::{Change, Index};
-
-const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A value, or why there is none.
 pub type Known<T> = Result<T, String>;
@@ -63,7 +63,7 @@ impl Facts {
     }
 
     /// Computes all that a tick needs, with its git commands side by side.
-    pub fn warm(&self) {
+    fn warm(&self) {
         thread::scope(|scope| {
             scope.spawn(|| self.history());
             scope.spawn(|| self.changes());
@@ -74,6 +74,29 @@ impl Facts {
             self.briefs();
             self.work();
         });
+    }
+
+    /// Read afresh each time, since handling an event changes it.
+    pub fn loop_state(&self) -> anyhow::Result<State> {
+        self.project.store().get(&STATE)
+    }
+
+    pub fn work_state(&self) -> WorkState {
+        let Queue { open, blocked, waiting, .. } = *self.queue();
+        WorkState { fingerprint: self.work().fingerprint.clone(), open, blocked, waiting }
+    }
+
+    pub fn situation(&self) -> Situation {
+        self.warm();
+        let Work { fingerprint, intent, any, .. } = self.work();
+        Situation {
+            work: self.work_state(),
+            has_new_brief: !self.briefs().new.is_empty(),
+            has_changed: seen::has_seen_work(&self.project, fingerprint, intent).map_or(*any, |is_seen| !is_seen),
+            never_worked: !any,
+            lacks_files: !self.project.has_shim(),
+            last_logged_tick: 0,
+        }
     }
 
     pub fn intent(&self) -> &Intent {
@@ -95,7 +118,7 @@ impl Facts {
     /// Files with uncommitted changes, less the briefs, which we commit ourselves.
     pub fn uncommitted(&self) -> Known<usize> {
         let is_brief = |change: &Change| {
-            change.path.starts_with(DATA_LAKE) && self.project.path(&change.path).symlink_metadata().is_ok()
+            FileRole::of(&change.path) == FileRole::Brief && self.project.path(&change.path).symlink_metadata().is_ok()
         };
         Ok(self.changes()?.iter().filter(|change| !is_brief(change)).count())
     }
@@ -154,7 +177,7 @@ impl Facts {
         self.memo.lake.get_or_init(|| briefs::scan(&self.project, &self.config))
     }
 
-    fn repository(&self) -> Known<&Repository> {
+    pub fn repository(&self) -> Known<&Repository> {
         let find = || Repository::find(self.project.root()).ok_or("this folder is in no git repository".into());
         self.memo.repository.get_or_init(find).as_ref().map_err(Clone::clone)
     }

@@ -11,9 +11,10 @@ use anyhow::Result;
 use super::document::is_prose;
 use crate::agent::context;
 use crate::model::ToolCall;
-use crate::store::{Project, cache};
+use crate::model::shell;
+use crate::store::Project;
 use crate::sys;
-pub use compaction::{measure_compaction, record_compaction};
+pub use compaction::{COMPACTIONS, compactions, measure_compaction, record_compaction};
 
 /// Holds each session's files, and each subagent's.
 pub const FOLDER: &str = "cues/sessions";
@@ -27,7 +28,8 @@ const OTHER: u8 = b'.';
 #[derive(Debug, Default)]
 pub struct Session {
     trail_file: Option<PathBuf>,
-    compactions_file: Option<PathBuf>,
+    /// The project, and the id of the session whose compactions count.
+    origin: Option<(Project, String)>,
     transcript: Option<PathBuf>,
     trail: OnceLock<Vec<u8>>,
     tokens: OnceLock<Option<u64>>,
@@ -41,7 +43,7 @@ impl Session {
         };
         Self {
             trail_file: Some(file(project, session, agent, "steps")),
-            compactions_file: Some(file(project, session, None, "compactions")),
+            origin: Some((project.clone(), session.into())),
             transcript: transcript.map(own),
             ..Self::default()
         }
@@ -78,7 +80,9 @@ impl Session {
     }
 
     pub fn compactions(&self) -> u32 {
-        *self.compactions.get_or_init(|| self.compactions_file.as_deref().map_or(0, cache::load))
+        *self
+            .compactions
+            .get_or_init(|| self.origin.as_ref().map_or(0, |(project, session)| compactions(project, session)))
     }
 
     fn trail(&self) -> &[u8] {
@@ -105,11 +109,10 @@ pub fn mark(step: &ToolCall) -> u8 {
 pub fn runs_tests(line: &str) -> bool {
     const RUNNERS: [&str; 12] =
         ["pytest", "unittest", "tox", "nox", "jest", "vitest", "mocha", "rspec", "phpunit", "ctest", "nextest", "bats"];
-    const BYSTANDERS: [&str; 16] = [
-        "test", "git", "ls", "cat", "cd", "grep", "rg", "echo", "find", "mkdir", "rm", "mv", "cp", "sed", "head", "if",
-    ];
-    line.split([';', '&', '|', '\n']).any(|command| {
-        let mut words = command.split_whitespace().filter(|word| !word.contains('=')).take(6).peekable();
+    const BYSTANDERS: [&str; 15] =
+        ["test", "git", "ls", "cat", "cd", "grep", "rg", "echo", "find", "mkdir", "rm", "mv", "cp", "sed", "head"];
+    shell::commands(line).iter().any(|command| {
+        let mut words = command.split_whitespace().take(6).peekable();
         let Some(program) = words.peek().filter(|program| !BYSTANDERS.contains(program)) else { return false };
         let runs_files = ["python", "node", "bash", "sh", "ruby"].iter().any(|name| program.starts_with(name));
         let names_tests = |word: &str| {
@@ -119,10 +122,6 @@ pub fn runs_tests(line: &str) -> bool {
         };
         program.contains("test") || words.take_while(|word| !matches!(*word, "install" | "add")).any(names_tests)
     })
-}
-
-pub fn compactions(project: &Project, session: &str) -> u32 {
-    Session::new(project, session, None, None).compactions()
 }
 
 /// compact-counter's rule of thumb for a session that has compacted `count` times.

@@ -5,6 +5,7 @@ use std::fs;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::error::OrLog;
 use crate::git::repository::Repository;
 use crate::store::{Project, cache};
 use crate::sys::fs::stamp;
@@ -43,6 +44,6 @@ pub(super) fn count(project: &Project, repository: &Repository) -> Result<u64> {
         Some((lost, gained)) => (last.count + gained).saturating_sub(lost),
         None => sides(count(&head)?).map_or(0, |(_, all)| all),
     };
-    let _ = cache::save(&file, &Unpushed { remotes, head, count });
+    cache::save(&file, &Unpushed { remotes, head, count }).or_log("write a cache");
     Ok(count)
 }

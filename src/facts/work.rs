@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::worktrees;
 use super::{Facts, Known, document, why};
+use crate::error::OrLog;
 use crate::git::repository::Repository;
 use crate::git::{self, Git};
-use crate::store::{DATA_LAKE, DEVLOG, INTENT, LOCAL, Project, SEEN, SESSIONS, cache};
+use crate::model::layout::{FileRole, RECORDS};
+use crate::store::{INTENT, Project, SESSIONS, cache};
 use crate::sys::fs::{is_stamp_reliable, stamp};
+use crate::sys::fs::{path_bytes, path_from_bytes};
 use crate::text;
 
 /// An uncommitted file past this size is known by its size and time, unread.
@@ -42,14 +45,11 @@ pub(super) struct Change {
     pub is_staged: bool,
 }
 
-fn as_path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
-}
-
 pub(super) fn changes(repository: &Repository, git: &Git) -> Result<Vec<Change>> {
     let options = "-c status.relativePaths=false status --porcelain=v2 -z --untracked-files=all --no-renames \
         --ignore-submodules=none -- .";
-    let left_out = [SESSIONS, LOCAL, SEEN].map(|path| format!(":(exclude){path}"));
+    let left_out = RECORDS.map(|path| format!(":(exclude){path}"));
+    let worktrees: Vec<PathBuf> = repository.worktrees().into_iter().map(|worktree| worktree.top).collect();
     let output = git::output(git.command(options.split(' ')).args(left_out))?;
     let change = |record: &[u8]| {
         let columns = match record.first()? {
@@ -61,12 +61,13 @@ pub(super) fn changes(repository: &Repository, git: &Git) -> Result<Vec<Change>>
         let fields: Vec<&[u8]> = record.splitn(columns, |byte| *byte == b' ').collect();
         let blob = fields.get(6).filter(|blob| columns == 9 && blob.iter().any(|digit| *digit != b'0'));
         Some(Change {
-            path: as_path(fields.last()?).strip_prefix(&repository.prefix).ok()?.into(),
+            path: path_from_bytes(fields.last()?).strip_prefix(&repository.prefix).ok()?.into(),
             committed: blob.map(|blob| String::from_utf8_lossy(blob).into()),
             is_staged: columns == 9 && fields[1].ends_with(b"."),
         })
     };
-    Ok(output.split(|byte| *byte == 0).filter_map(change).collect())
+    let is_worktree = |change: &Change| worktrees.contains(&repository.top.join(&repository.prefix).join(&change.path));
+    Ok(output.split(|byte| *byte == 0).filter_map(change).filter(|change| !is_worktree(change)).collect())
 }
 
 pub(super) struct Index {
@@ -92,9 +93,9 @@ impl Index {
 
     pub fn files(&self) -> impl Iterator<Item = Tracked<'_>> {
         self.listing.split(|byte| *byte == 0).filter_map(|record| {
-            let (about, path) = record.split_at(memchr::memchr(b'\t', record)?);
-            let blob = about.split(|byte| *byte == b' ').nth(2)?;
-            Some(Tracked { path: as_path(&path[1..]), blob, is_skipped: about.starts_with(b"S") })
+            let (header, path) = record.split_at(memchr::memchr(b'\t', record)?);
+            let blob = header.split(|byte| *byte == b' ').nth(2)?;
+            Some(Tracked { path: path_from_bytes(&path[1..]), blob, is_skipped: header.starts_with(b"S") })
         })
     }
 }
@@ -119,9 +120,19 @@ pub(super) fn needs_index(facts: &Facts) -> bool {
 pub(super) fn work(facts: &Facts) -> Work {
     let intent = document::essence(&document::read(&facts.project, INTENT).ok().flatten().unwrap_or_default());
     let read = || {
-        let is_work =
-            |change: &Change| ![DATA_LAKE, ".scaffold", ".claude"].iter().any(|ours| change.path.starts_with(ours));
-        Known::Ok((fingerprint(facts)?, facts.changes()?.iter().any(is_work) || facts.history()?.any_work))
+        // Editing only the settings, which are in hidden folders, does not start a project.
+        let is_content = |change: &Change| {
+            let is_setting = change.path.iter().count() > 1 && path_bytes(&change.path).starts_with(b".");
+            FileRole::of(&change.path) != FileRole::Brief && !is_setting
+        };
+        let elsewhere = worktrees::list(&facts.project, facts.repository()?);
+        let elsewhere: String = elsewhere.iter().filter_map(|worktree| nested_state(&worktree.top)).collect();
+        let fingerprint =
+            if elsewhere.is_empty() { fingerprint(facts)? } else { text::digest(fingerprint(facts)? + &elsewhere) };
+        Known::Ok((
+            fingerprint,
+            !elsewhere.is_empty() || facts.changes()?.iter().any(is_content) || facts.history()?.any_work,
+        ))
     };
     match read() {
         Ok((fingerprint, any)) => Work { fingerprint, intent, any, error: None },
@@ -130,10 +141,7 @@ pub(super) fn work(facts: &Facts) -> Work {
 }
 
 fn is_work(path: &Path) -> bool {
-    let path = path.as_os_str().as_bytes();
-    let is_under = |ours: &str| path.strip_prefix(ours.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'/', ..]));
-    ![DATA_LAKE, SEEN, LOCAL].into_iter().any(is_under)
-        && ![INTENT, DEVLOG].iter().any(|name| path.eq_ignore_ascii_case(name.as_bytes()))
+    FileRole::of(path) == FileRole::Work
 }
 
 /// A digest of each file's path and blob id, so that committing a file changes nothing.
@@ -155,10 +163,10 @@ fn fingerprint(facts: &Facts) -> Known<String> {
             None => files.remove(path.as_os_str()),
         };
     }
-    let listing: Vec<&[u8]> = files.into_iter().flat_map(|(path, blob)| [path.as_bytes(), blob]).collect();
+    let listing: Vec<&[u8]> = files.into_iter().flat_map(|(path, blob)| [path.as_encoded_bytes(), blob]).collect();
     let fingerprint = text::digest(listing.join(&0));
     if let Some(index) = index.stamp.clone() {
-        let _ = cache::save(&file, &Last { index, unstaged, fingerprint: fingerprint.clone() });
+        cache::save(&file, &Last { index, unstaged, fingerprint: fingerprint.clone() }).or_log("write a cache");
     }
     Ok(fingerprint)
 }
@@ -178,11 +186,10 @@ fn blob_ids<'a>(project: &Project, paths: impl Iterator<Item = &'a Path>) -> Res
             }
             Ok(file) if file.is_symlink() => {
                 let target = fs::read_link(&full)?;
-                let mut command = git.command(["hash-object", "--stdin"]);
-                let hashed =
-                    crate::sys::process::run_limited(&mut command, target.as_os_str().as_bytes(), super::PATIENCE)?;
-                kept.insert(stamp(&file), hashed.stdout.trim().into());
-                ids.push((path, Some(hashed.stdout.trim().into())));
+                let id = git::output_with_input(&mut git.command(["hash-object", "--stdin"]), path_bytes(&target))?;
+                let id = String::from_utf8_lossy(id.trim_ascii_end()).into_owned();
+                kept.insert(stamp(&file), id.clone());
+                ids.push((path, Some(id)));
             }
             Ok(file) if file.is_dir() => ids.push((path, nested_state(&full))),
             Ok(file) if file.is_file() && file.len() <= HASH_LIMIT && fs::File::open(&full).is_ok() => {
@@ -199,12 +206,12 @@ fn blob_ids<'a>(project: &Project, paths: impl Iterator<Item = &'a Path>) -> Res
         }
     }
     if kept != known {
-        let _ = cache::save(&cache_file, &kept);
+        cache::save(&cache_file, &kept).or_log("write a cache");
     }
     Ok(ids)
 }
 
-/// A submodule or a repository inside the project: its HEAD, and the stamps of its changed files.
+/// A submodule, a worktree or a repository inside the project: its HEAD, and the stamps of its changed files.
 fn nested_state(folder: &Path) -> Option<String> {
     let repository = Repository::find(folder).filter(|repository| repository.prefix.as_os_str().is_empty())?;
     let changes = changes(&repository, &repository.git()).unwrap_or_default();

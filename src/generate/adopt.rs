@@ -1,6 +1,5 @@
 //! Making a project of a folder that is already the user's. Only what is missing is added.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -13,12 +12,8 @@ use super::{GITIGNORE, OWN_DOCUMENTS, cleanvibe, ignores, is_maintained, is_plac
 use crate::agent::claude::settings::{self, AGENTS, IMPORT_AGENTS, INNER_INSTRUCTIONS, INSTRUCTIONS, RULES, Settings};
 use crate::error::user_error;
 use crate::git::repository::Repository;
-use crate::store::{Project, README, cache};
+use crate::store::{ORIGINALS, Project, README};
 use crate::text;
-
-/// In `local/`: the bytes of the user's files that we changed, so that `uninstall` can give back their very layout.
-pub(super) const ORIGINALS: &str = "originals.json";
-pub(super) type Originals = BTreeMap<PathBuf, Vec<u8>>;
 
 pub struct Adoption {
     pub plan: Plan,
@@ -79,7 +74,7 @@ pub fn adopt(plan: &Plan) -> Result<Vec<PathBuf>> {
     let project = Project::at(plan.root());
     let left = commit::land(plan, "Adopt this folder with scaffold", BesideEdits::CommitTheRest)?;
     prepare(&project)?;
-    cache::update(&project.local(ORIGINALS), |originals: &mut Originals| {
+    project.store().update(&ORIGINALS, |originals| {
         for path in [settings::SHARED, GITIGNORE].map(PathBuf::from) {
             if let Some(file) = plan.changes.get(&path).and_then(|change| change.before.as_ref()) {
                 originals.entry(path).or_insert_with(|| file.bytes.clone());

@@ -4,23 +4,24 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use chrono::Utc;
 
-use super::adopt::{ORIGINALS, Originals};
 use super::commit::{self, BesideEdits};
 use super::plan::{File, Plan};
 use super::record::{RECORD, Record};
 use super::{GITIGNORE, OWN_DOCUMENTS, ignores, is_maintained, is_placeholder};
 use crate::agent::claude::settings::{self, IMPORT_AGENTS, Settings};
 use crate::agent::claude::tasks;
+use crate::dispatch::{Dispatcher, owner};
+use crate::error::OrLog;
 use crate::error::user_error;
-use crate::facts::Facts;
 use crate::facts::briefs::{self, Aside};
-use crate::store::config::Config;
-use crate::store::owner::Owner;
-use crate::store::{LOCAL, Project, SEEN, SHIM, cache, registry};
+use crate::model::clock::Clock;
+use crate::model::layout::SEEN_FORMAT_1;
+use crate::store::ORIGINALS;
+use crate::store::{Project, SEEN, SHIM, registry};
+use crate::sys;
 use crate::text;
-use crate::transcript::{self, Also};
+use crate::transcript::{self, Extras};
 
 const PUBLISHER_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -33,14 +34,14 @@ pub struct Removal {
 }
 
 pub fn plan(project: &Project) -> Result<Removal> {
-    if let Some(owner) = Owner::alive(project) {
+    if let Some(owner) = owner::running(project)? {
         return Err(user_error(
             format!("the loop is running: {}", owner.describe()),
             "end it with `scaffold stop`, then try again",
         ));
     }
     let mut plan = Plan::new(project.root());
-    let originals: Originals = cache::load(&project.local(ORIGINALS));
+    let originals = project.store().get(&ORIGINALS)?;
     let original =
         |path: &str| originals.get(Path::new(path)).map(|bytes| File { bytes: bytes.clone(), executable: false });
 
@@ -85,8 +86,11 @@ pub fn plan(project: &Project) -> Result<Removal> {
             edited.push(path);
         }
     }
-    for path in [SHIM, SEEN, RECORD, ".scaffold/cues/.gitkeep"] {
+    for path in [SHIM, SEEN_FORMAT_1, RECORD, ".scaffold/cues/.gitkeep"] {
         plan.remove(path)?;
+    }
+    for file in sys::fs::entries(&project.path(SEEN)) {
+        plan.remove(&format!("{SEEN}/{}", file.file_name().display()))?;
     }
     Ok(Removal { plan, edited, lacks_record })
 }
@@ -98,30 +102,31 @@ pub struct Left {
     pub unguarded: Vec<Aside>,
 }
 
-pub fn uninstall(plan: &Plan) -> Result<Left> {
+pub fn uninstall(plan: &Plan, clock: &dyn Clock) -> Result<Left> {
     let project = Project::at(plan.root());
-    finish_log(&project)?;
-    let facts = Facts::new(&project, &Config::load_or_last_good(&project).0, Utc::now());
-    let unguarded = facts.briefs().held_back.clone();
+    let dispatcher = Dispatcher::new(&project, clock);
+    finish_log(&dispatcher)?;
+    let unguarded = dispatcher.facts().briefs().held_back.clone();
     let mut uncommitted = commit::land(plan, "Remove scaffold's wiring", BesideEdits::CommitTheRest)?;
     uncommitted.retain(|path| path != Path::new(settings::LOCAL));
     let released = briefs::release(&project);
     // A task file that cannot be read fires nothing.
     let _ = tasks::remove_ours(project.root());
-    let _ = std::fs::remove_dir_all(project.path(LOCAL));
+    project.remove_state().or_log("remove the project's state");
     plan.prune();
     registry::remove(&project);
     released.context("scaffold is out, but git may still pass over the briefs that were held back")?;
     Ok(Left { uncommitted, unguarded })
 }
 
-/// Transcripts that wait in `local/` would go with it.
-fn finish_log(project: &Project) -> Result<()> {
+/// Transcripts that wait in the store would go with it.
+fn finish_log(dispatcher: &Dispatcher) -> Result<()> {
+    let project = &dispatcher.project;
     transcript::wait_for_publisher(project, PUBLISHER_PATIENCE);
-    if transcript::unpublished_bytes(project) > 0 {
-        transcript::publish(project, Utc::now(), || Ok(Also::default()))?;
+    if transcript::unpublished_bytes(project)? > 0 {
+        transcript::publish(project, dispatcher.clock.now(), || Ok(Extras::default()), |_, _| Ok(()))?;
     }
-    match transcript::unpublished_bytes(project) {
+    match transcript::unpublished_bytes(project)? {
         0 => Ok(()),
         bytes => Err(user_error(
             format!("{} of transcripts cannot be committed now, so nothing was removed", text::size(bytes)),

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::plan::Plan;
 use crate::agent::claude::settings::{self, Settings};
 use crate::store::{Project, SHIM, registry};
-use crate::sys::{self, process};
+use crate::sys::process;
 
 const SHIM_TEXT: &str = include_str!("../../hooks/hook");
 
@@ -29,10 +29,8 @@ pub fn repair_wiring(project: &Project) -> Result<()> {
 
 /// Sets up what a loop needs in any clone. It writes only what git ignores.
 pub fn prepare(project: &Project) -> Result<()> {
-    // With this, `local/` stays out of git whatever becomes of the project's own .gitignore.
-    let ignore = project.local(".gitignore");
-    if !ignore.exists() {
-        sys::fs::replace(&ignore, b"*\n", 0o644)?;
+    if !project.local(".gitignore").exists() {
+        crate::transcript::sources::prepare_local(project)?;
     }
     link_binary(project).with_context(|| format!("cannot write {}", project.local("bin").display()))?;
     keep_parents_out(project)?;

@@ -1,60 +1,48 @@
 //! Dialogs that would stall the loop. We decline them or report them, and never approve one.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Hook, Role, background};
-use crate::agent::claude::presence::{self, Presence};
-use crate::model::{HookReply as Reply, ToolCall};
-use crate::store::journal::{self, Event};
-use crate::store::owner::{Mode, Owner};
-use crate::tick::notify::{self, Topic};
-use crate::transcript;
+use super::handler::{Handler, Role};
+use crate::agent;
+use crate::dispatch::owner;
+use crate::error::OrLog;
+use crate::model::{HookReply, Mode, Presence, ToolCall};
 
-impl Hook<'_> {
-    pub(super) fn permission_asked(&self, step: &ToolCall) -> Result<Reply> {
-        let limit = self.facts.config.agent.answer_within;
-        let unanswered = match self.role {
+impl Handler<'_> {
+    pub fn permission_asked(&self, step: &ToolCall) -> HookReply {
+        let timeout = self.facts.config.agent.answer_within;
+        let cause = match self.role {
             Role::Owned(Mode::Run) => "Nobody is here to answer".into(),
-            Role::Owned(Mode::Start) if !self.is_answered_within(limit.0) => {
-                format!("Nobody answered within {}", String::from(limit))
+            Role::Owned(Mode::Start) if !self.is_answered_within(timeout.0) => {
+                format!("Nobody answered within {}", String::from(timeout))
             }
-            _ => return Ok(Reply::default()),
+            _ => return HookReply::default(),
         };
-        // The turn must go on even if the record cannot be written.
-        let noted = if self.record_declined(step).is_ok() { " It is recorded for the user." } else { "" };
-        Ok(Reply::refusing(format!("[scaffold] {unanswered}, so this was declined.{noted}")))
+        let recorded = self
+            .record_declined(step)
+            .or_log("record a declined step")
+            .map_or("", |()| " It is recorded for the user.");
+        HookReply::refusing(format!("[scaffold] {cause}, so this was declined.{recorded}"))
     }
 
-    /// The client lets this hook run on after the person has answered, so it watches the dialog.
-    fn is_answered_within(&self, limit: Duration) -> bool {
-        let (began, mut was_shown) = (Instant::now(), false);
-        while began.elapsed() < limit {
-            let is_shown = matches!(presence::of(&self.payload.session), Some(Presence::Waiting(_)));
-            if (was_shown && !is_shown) || Owner::alive(self.project()).is_none() {
+    /// The client lets this hook keep running after the user has answered, so it watches the dialog.
+    fn is_answered_within(&self, timeout: Duration) -> bool {
+        let clock = self.dispatcher.clock;
+        let (deadline, mut was_shown) = (clock.uptime() + timeout, false);
+        while clock.uptime() < deadline {
+            let is_shown = matches!(agent::selected().presence(&self.payload.session), Some(Presence::Waiting(_)));
+            if (was_shown && !is_shown) || !owner::is_lock_held(self.project()) {
                 return true;
             }
             was_shown = is_shown;
-            std::thread::sleep(Duration::from_millis(100));
+            clock.sleep(None);
         }
         false
     }
 
-    pub(super) fn record_declined(&self, step: &ToolCall) -> Result<()> {
-        if !matches!(self.role, Role::Owned(_)) {
-            return Ok(());
-        }
-        let detail = transcript::excerpt(&self.facts.config, &step.subject, 300);
-        notify::queue(&self.facts, Topic::NeedsYou, &format!("Declined {}: {detail}", step.tool))?;
-        journal::record(self.project(), self.clock.now(), Event::Declined { tool: step.tool.clone(), detail })?;
-        background::notify_soon(&self.facts)
-    }
-
-    pub(super) fn dialog(&self, words: &str) -> Result<Reply> {
-        if let Role::Owned(_) = self.role {
-            background::report_dialog(&self.facts, words)?;
-        }
-        Ok(Reply::default())
+    pub fn dialog(&self, message: &str) -> Result<()> {
+        if matches!(self.role, Role::Owned(_)) { self.dispatcher.report_dialog(message) } else { Ok(()) }
     }
 }

@@ -1,204 +1,98 @@
 //! One client event in, one reply out.
 
-pub mod background;
 mod dialogs;
-pub mod messages;
+pub mod fallback_timer;
+mod handler;
 mod prompt;
+mod session;
 pub mod status_line;
 mod step;
 mod turn_end;
-pub mod wake;
 
-use std::sync::Arc;
+use anyhow::Result;
 
-use anyhow::{Context as _, Result};
-
-use crate::cues::{self, Moment, Occasion};
-use crate::facts::{self, Facts};
-use crate::model::clock::Clock;
-use crate::model::{CONTEXT_LIMIT, HookEvent as Event, HookPayload as Payload, HookReply as Reply};
-use crate::store::Project;
-use crate::store::config::Config;
-use crate::store::owner::{Mode, Owner};
-use crate::store::troubles::{self, Kind};
+use crate::dispatch::Dispatcher;
+use crate::engine::State;
+use crate::error::{self, OrLog};
+use crate::model::{AlertKind, HookEvent, HookPayload, HookReply};
 use crate::sys::process::LOOP_MARK;
-use crate::tick::state::{LoopState, Session};
-use crate::{error, tick, transcript};
+use crate::{agent, cues, facts, text, transcript};
+use cues::Moment;
+use handler::Handler;
 
-pub use prompt::TICK_PATIENCE;
-
-/// How the session that sent an event stands to the loop.
-#[derive(Clone, Debug, PartialEq)]
-enum Role {
-    /// The loop's own.
-    Owned(Mode),
-    /// Another, while this owner holds the loop.
-    Guest(Owner),
-    /// There is no loop.
-    Free,
-    /// Launched by an owner that has died.
-    Orphan(Mode),
-}
-
-impl Role {
-    fn of(project: &Project, payload: &Payload) -> Self {
-        let mark = std::env::var(LOOP_MARK).unwrap_or_default();
-        let Some(owner) = Owner::alive(project) else {
-            return Owner::dead(project)
-                .filter(|dead| dead.token == mark)
-                .map_or(Self::Free, |dead| Self::Orphan(dead.mode));
-        };
-        // A client that the agent itself starts inherits the mark, and is still only a guest.
-        let is_launched = owner.token == mark
-            && match owner.mode {
-                Mode::Start => payload.is_attended,
-                Mode::Run => LoopState::load(project).session.is_some_and(|session| session.id == payload.session),
-            };
-        if is_launched { Self::Owned(owner.mode) } else { Self::Guest(owner) }
-    }
-}
-
-/// All that handling one event needs.
-struct Hook<'a> {
-    facts: Arc<Facts>,
-    payload: &'a Payload,
-    role: Role,
-    clock: &'a dyn Clock,
-}
-
-/// Never fails: a fault of ours is recorded and shown to the person, and the session goes on.
-pub fn handle(project: &Project, event_name: &str, input: &[u8], clock: &dyn Clock) -> Reply {
-    let attempt = std::panic::AssertUnwindSafe(|| answer(project, event_name, input, clock));
-    let result = std::panic::catch_unwind(attempt).unwrap_or_else(|_| Err(anyhow::anyhow!("a bug in scaffold")));
-    let mut reply = result.unwrap_or_else(|error| Reply {
-        notices: record_fault(project, event_name, &error, clock).into_iter().collect(),
-        ..Reply::default()
+/// Never fails: an error of ours is recorded and shown to the user, and the session continues.
+pub fn handle(dispatcher: &Dispatcher, event_name: &str, input: &[u8]) -> HookReply {
+    let attempt = std::panic::AssertUnwindSafe(|| {
+        let payload = agent::selected().decode_hook(event_name, input)?;
+        match dispatcher.state() {
+            Ok(state) => reply(&Handler::new(dispatcher, &payload, state)?),
+            Err(error) => reply_without_store(dispatcher, &payload, &error),
+        }
     });
-    if crate::agent::selected().shows_notices(event_name) {
-        let troubles = troubles::take_unshown(project).unwrap_or_default();
-        reply.notices.extend(troubles.iter().map(|(_, what)| format!("scaffold: {}", crate::text::plain(what))));
+    let result = std::panic::catch_unwind(attempt).unwrap_or_else(|_| Err(anyhow::anyhow!("a bug in scaffold")));
+    let mut reply = result.unwrap_or_else(|error| HookReply {
+        notices: report_error(dispatcher, event_name, &error).into_iter().collect(),
+        ..HookReply::default()
+    });
+    if agent::selected().shows_notices(event_name) {
+        reply
+            .notices
+            .extend(dispatcher.take_unshown().iter().map(|(_, text)| format!("scaffold: {}", text::plain(text))));
     }
     reply
 }
 
-/// Gives the words back if they could not even be recorded.
-pub fn record_fault(project: &Project, event_name: &str, error: &anyhow::Error, clock: &dyn Clock) -> Option<String> {
-    let what =
-        format!("the {event_name} hook failed: {}. `scaffold doctor` checks the set-up.", error::describe(error));
-    let what = transcript::redact(&Config::load_or_last_good(project).0, &what);
-    troubles::raise(project, Kind::Hook, &what, clock.now()).err().map(|_| format!("scaffold: {what}"))
+/// Returns the message if it could not even be recorded.
+pub fn report_error(dispatcher: &Dispatcher, event_name: &str, error: &anyhow::Error) -> Option<String> {
+    let message =
+        format!("the {event_name} hook failed: {}. Run `scaffold doctor` to check the setup.", error::describe(error));
+    log::error!("{message}");
+    dispatcher.raise(AlertKind::Hook, &message).err().map(|_| format!("scaffold: {}", dispatcher.redact(&message)))
 }
 
-fn answer(project: &Project, event_name: &str, input: &[u8], clock: &dyn Clock) -> Result<Reply> {
-    let payload =
-        crate::agent::selected().decode_hook(event_name, input).context("the client's payload cannot be read")?;
-    let facts = Facts::new(project, &tick::settings(project, clock), clock.now());
-    let hook = Hook { facts, payload: &payload, role: Role::of(project, &payload), clock };
-    // No event, and least of all a gate, fails for want of this record.
-    let _ =
-        facts::session::measure_compaction(project, &payload.session, clock.now(), payload.event == Event::SessionEnd);
+fn reply(handler: &Handler) -> Result<HookReply> {
+    let (project, payload, now) = (handler.project(), handler.payload, handler.facts.now);
+    // No event, and least of all a gate, may fail because of these.
+    let is_last_chance = payload.event == HookEvent::SessionEnd;
+    facts::session::measure_compaction(project, &payload.session, now, is_last_chance).or_log("record a compaction");
+    handler.follow_loop().or_log("update the loop's session");
+    let silent = |()| HookReply::default();
     match &payload.event {
-        Event::SessionStart { after_compaction } => hook.session_start(*after_compaction),
-        Event::Prompt(text) | Event::BackgroundReport(text) => hook.prompt(text),
-        Event::BeforeStep(step) => hook.before_step(step),
-        Event::AfterStep(step) => hook.after_step(step),
-        Event::PermissionAsked(step) => hook.permission_asked(step),
-        Event::PermissionDenied(step) => hook.record_declined(step).map(|()| Reply::default()),
-        Event::Dialog(words) => hook.dialog(words),
-        Event::SubagentStart => hook.cued(hook.occasion(Moment::Subagent)),
-        Event::Compacted { .. } if payload.subagent.is_some() => Ok(Reply::default()),
-        Event::Compacted { trigger } => {
-            let transcript = payload.transcript.as_deref();
-            facts::session::record_compaction(project, &payload.session, trigger, transcript, clock.now())?;
-            Ok(Reply::default())
+        HookEvent::SessionStart { after_compaction } => handler.session_start(*after_compaction),
+        HookEvent::Prompt(text) => handler.prompt(text),
+        HookEvent::BackgroundReport(text) => handler.background_report(text),
+        HookEvent::BeforeStep(step) => handler.before_step(step),
+        HookEvent::AfterStep(step) => handler.after_step(step),
+        HookEvent::PermissionAsked(step) => Ok(handler.permission_asked(step)),
+        HookEvent::PermissionDenied(step) => handler.record_declined(step).map(silent),
+        HookEvent::Dialog(message) => handler.dialog(message).map(silent),
+        HookEvent::SubagentStart => handler.cued(handler.occasion(Moment::Subagent)),
+        HookEvent::Compacted { trigger } if payload.subagent.is_none() => {
+            facts::session::record_compaction(project, &payload.session, trigger, payload.transcript.as_deref(), now)
+                .map(silent)
         }
-        Event::SubagentStop => hook.spool().map(|()| Reply::default()),
-        Event::Stop { was_continued: continued } => hook.stop(*continued),
-        Event::Failed(failure) => hook.failed(*failure, payload.final_message.as_deref().unwrap_or_default()),
-        Event::SessionEnd => hook.save_log().map(|()| Reply::default()),
-        Event::Other => Ok(Reply::default()),
+        HookEvent::SubagentStop => handler.spool().map(silent),
+        HookEvent::Stop { was_continued } => handler.stop(*was_continued),
+        HookEvent::Failed(failure) => handler.failed(*failure).map(silent),
+        HookEvent::SessionEnd => handler.save_log().map(silent),
+        HookEvent::Compacted { .. } | HookEvent::Other => Ok(HookReply::default()),
     }
 }
 
-impl Hook<'_> {
-    fn project(&self) -> &Project {
-        &self.facts.project
+/// With no budget to check, a loop must not spend. Gates still hold, and the transcript is kept for later.
+fn reply_without_store(dispatcher: &Dispatcher, payload: &HookPayload, error: &anyhow::Error) -> Result<HookReply> {
+    if let Some(path) = &payload.transcript {
+        transcript::sources::note(&dispatcher.project, &payload.session, path).or_log("note the transcript");
     }
-
-    fn occasion(&self, moment: Moment) -> Occasion<'_> {
-        Occasion {
-            agent: self.payload.subagent.as_deref(),
-            transcript: self.payload.transcript.as_deref(),
-            cwd: self.payload.cwd.as_deref(),
-            room: CONTEXT_LIMIT,
-            ..Occasion::new(moment, &self.payload.session)
+    let (cause, is_in_loop) = (dispatcher.redact(&error::describe(error)), std::env::var_os(LOOP_MARK).is_some());
+    let handler = Handler::new(dispatcher, payload, State::default())?;
+    Ok(match &payload.event {
+        HookEvent::Prompt(text) if prompt::is_tick(text) => prompt::skipped(&cause),
+        HookEvent::BeforeStep(_) if is_in_loop => step::halted(&cause),
+        HookEvent::BeforeStep(step) => handler.cues_before(step)?,
+        HookEvent::SessionStart { .. } | HookEvent::Prompt(_) | HookEvent::Stop { .. } => {
+            HookReply { notices: vec![format!("scaffold: {cause}")], ..HookReply::default() }
         }
-    }
-
-    fn cued(&self, occasion: Occasion) -> Result<Reply> {
-        let mut reply = Reply::default();
-        self.add_cues(&mut reply, occasion)?;
-        Ok(reply)
-    }
-
-    fn add_cues(&self, reply: &mut Reply, occasion: Occasion) -> Result<()> {
-        let delivery = cues::deliver(&self.facts, &Occasion { room: reply.room(), ..occasion })?;
-        // Word to the person may fail, and the gate must stay shut.
-        if let Some(step) = occasion.step.filter(|_| delivery.is_left_for_person()) {
-            let _ = self.record_declined(step);
-        }
-        if delivery.has_new_trouble {
-            let _ = background::notify_soon(&self.facts);
-        }
-        reply.add_context(&delivery.text);
-        reply.refusal = delivery.refusal;
-        Ok(())
-    }
-
-    /// Whether ticks and the person's messages are for this session. A subagent gets neither.
-    fn is_addressed(&self) -> bool {
-        self.payload.subagent.is_none() && matches!(self.role, Role::Owned(_) | Role::Free)
-    }
-
-    fn watch_transcript(&self) -> Result<()> {
-        let Some(transcript) = &self.payload.transcript else { return Ok(()) };
-        transcript::watch(self.project(), &self.payload.session, transcript)
-    }
-
-    fn session_start(&self, after_compaction: bool) -> Result<Reply> {
-        let project = self.project();
-        self.watch_transcript()?;
-        // The shim's note that it could not find this binary.
-        let _ = std::fs::remove_dir(project.local("told-no-binary"));
-        troubles::clear(project, Kind::Hook)?;
-        if let Role::Owned(_) = self.role {
-            self.adopt_session()?;
-        } else if self.role == Role::Free
-            && !after_compaction
-            && transcript::has_unread_besides(project, &self.payload.session)
-        {
-            // A crash left it. A loop looks for such transcripts itself.
-            transcript::publish_in_background(project)?;
-        }
-        self.cued(self.occasion(if after_compaction { Moment::Compact } else { Moment::Start }))
-    }
-
-    /// Makes this the loop's session, as after a launch or `/clear`.
-    fn adopt_session(&self) -> Result<()> {
-        let Payload { session: id, transcript, .. } = self.payload;
-        let is_known = |state: &LoopState| state.session.as_ref().is_some_and(|session| session.id == *id);
-        if !is_known(&LoopState::load(self.project())) {
-            tick::spend::settle(self.project(), self.clock, None)?;
-        }
-        LoopState::update(self.project(), |state| {
-            if !is_known(state) {
-                let mut session = Session { id: id.clone(), ..Session::default() };
-                // What a resumed session spent before the loop had it is not today's.
-                transcript.iter().for_each(|path| _ = crate::agent::meter::read(&mut session.meter, path));
-                (state.session, state.turn) = (Some(session), None);
-            }
-            state.is_hooked = true;
-            state.session.iter_mut().for_each(|session| session.transcript.clone_from(transcript));
-        })
-    }
+        _ => HookReply::default(),
+    })
 }

@@ -1,95 +1,137 @@
-//! A prompt: a tick to run or refuse, or the person's own words.
+//! A prompt: a tick to run or refuse, or text that the user typed.
 
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Hook, Role, messages};
-use crate::agent::claude::tasks;
+use super::fallback_timer;
+use super::handler::{Handler, Role};
 use crate::cues::{Moment, Occasion};
-use crate::model::{HookReply as Reply, TICK, ToolCall};
-use crate::store::owner::Mode;
-use crate::store::troubles::{self, Kind};
-use crate::tick::{self, Arrival, Decision};
-use crate::{facts, transcript};
+use crate::engine::{Effect, Input, TickSource};
+use crate::error::OrLog;
+use crate::facts::intent;
+use crate::model::transcript::TickRecord;
+use crate::model::{AlertKind, HookReply, MESSAGE_LIMIT, Message, Mode, TICK, ToolCall};
+use crate::{agent, facts, text, transcript};
 
-/// How long a prompt waits for the last turn's log commit, so that the two do not race in git.
-pub const TICK_PATIENCE: Duration = Duration::from_secs(20);
-const PERSON_PATIENCE: Duration = Duration::from_secs(1);
+/// How long a typed prompt waits for the last turn's log commit.
+const PUBLISHER_TIMEOUT: Duration = Duration::from_secs(1);
+/// Kept free of messages, so that a tick's facts arrive with them.
+const ROOM_FOR_CUES: usize = 2500;
 
-impl Hook<'_> {
-    pub(super) fn prompt(&self, text: &str) -> Result<Reply> {
-        self.watch_transcript()?;
-        let is_notification = matches!(self.payload.event, crate::model::HookEvent::BackgroundReport(_));
-        if text.trim().eq_ignore_ascii_case(TICK) {
-            self.tick(false)
-        } else if is_notification && self.role == Role::Owned(Mode::Start) && super::wake::sent(text) {
-            self.tick(true)
-        } else if is_notification {
-            Ok(Reply::default())
-        } else {
-            self.typed(text)
-        }
+pub fn is_tick(prompt: &str) -> bool {
+    prompt.trim().eq_ignore_ascii_case(TICK)
+}
+
+pub fn skipped(reason: &str) -> HookReply {
+    HookReply::refusing(format!("[scaffold] Tick skipped: {reason}."))
+}
+
+impl Handler<'_> {
+    pub fn prompt(&self, text: &str) -> Result<HookReply> {
+        let reply = self.watch_transcript().and_then(|()| if is_tick(text) { self.tick() } else { self.typed(text) });
+        // An unchecked tick could spend past the budget.
+        reply.or_else(|error| if is_tick(text) { Ok(self.failed_tick(&error)) } else { Err(error) })
     }
 
-    fn typed(&self, text: &str) -> Result<Reply> {
-        transcript::wait_for_publisher(self.project(), PERSON_PATIENCE);
+    fn failed_tick(&self, error: &anyhow::Error) -> HookReply {
+        let cause = self.dispatcher.redact(&crate::error::describe(error));
+        self.dispatcher
+            .raise(AlertKind::Hook, &format!("a tick could not be prepared: {cause}"))
+            .or_log("report a failed tick");
+        skipped(&cause)
+    }
+
+    /// The fallback timer wakes the session in this way, with a tick that it has already decided.
+    pub fn background_report(&self, text: &str) -> Result<HookReply> {
+        self.watch_transcript()?;
+        let is_tick = self.role == Role::Owned(Mode::Start) && text.contains(&fallback_timer::prompt());
+        if is_tick { self.run_tick() } else { Ok(HookReply::default()) }
+    }
+
+    fn typed(&self, prompt: &str) -> Result<HookReply> {
+        transcript::wait_for_publisher(self.project(), PUBLISHER_TIMEOUT);
         facts::briefs::guard(&self.facts)?;
-        let mut reply = Reply::default();
-        if self.role == Role::Owned(Mode::Start) {
-            tick::spend::leave_tick(self.project())?;
+        let mut reply = HookReply::default();
+        if self.is_interactive_loop() {
+            self.dispatcher.send(Input::PromptTyped)?;
         }
         if self.is_addressed() {
-            messages::hand_over(&self.facts, &mut reply)?;
+            self.add_messages(&mut reply)?;
         }
-        self.add_cues(&mut reply, Occasion { prompt: Some(text), interrupts: true, ..self.occasion(Moment::Prompt) })?;
-        if reply.refusal.is_none() {
-            messages::remember_typed(&self.facts, text)?;
+        self.add_cues(
+            &mut reply,
+            Occasion { prompt: Some(prompt), interrupts: true, ..self.occasion(Moment::Prompt) },
+        )?;
+        if reply.refusal.is_none() && !prompt.trim().is_empty() && !prompt.starts_with('/') {
+            // Cut after redacting, since half a secret is no longer recognised.
+            let text = text::clip(&self.dispatcher.redact(&text::clip(prompt, MESSAGE_LIMIT * 4)), MESSAGE_LIMIT);
+            self.project()
+                .store()
+                .write(|transaction| transaction.remember_message(Message { at: self.facts.now, text }))?;
         }
         Ok(reply)
     }
 
-    /// `is_admitted` if the second clock has decided it already.
-    fn tick(&self, is_admitted: bool) -> Result<Reply> {
-        let project = self.project();
-        let refuse = |reason: &str| Ok(Reply::refusing(format!("[scaffold] Tick skipped: {reason}.")));
-        let arrival = match &self.role {
-            Role::Guest(owner) => return refuse(&format!("the loop belongs to {}", owner.describe())),
-            Role::Free | Role::Orphan(_) if tasks::has_ours(project.root()) => {
-                tasks::remove_ours(project.root())?;
-                return refuse(
-                    "its loop has ended, and the task left behind is now removed; `scaffold start` begins anew",
-                );
+    fn tick(&self) -> Result<HookReply> {
+        let root = self.project().root();
+        let source = match &self.role {
+            Role::Guest(owner) => return Ok(skipped(&format!("the loop belongs to {}", owner.describe()))),
+            Role::Standalone | Role::Orphan(_) if agent::selected().has_scheduled_tick(root) => {
+                agent::selected().remove_scheduled_tick(root)?;
+                return Ok(skipped(
+                    "its loop has ended, and its leftover task is now removed; run `scaffold start` to resume",
+                ));
             }
-            Role::Orphan(Mode::Run) => return refuse("its loop has ended"),
-            Role::Free | Role::Orphan(Mode::Start) => Some(Arrival::ByHand),
-            Role::Owned(Mode::Start) if !is_admitted => Some(Arrival::Scheduled),
-            Role::Owned(_) => None,
+            Role::Orphan(Mode::Run) => return Ok(skipped("its loop has ended")),
+            Role::Standalone | Role::Orphan(Mode::Start) => TickSource::Manual,
+            Role::Owned(Mode::Start) => TickSource::Schedule,
+            Role::Owned(Mode::Run) => return self.run_tick(),
         };
-        transcript::wait_for_publisher(project, TICK_PATIENCE);
-        if let Some(arrival) = arrival {
-            if arrival == Arrival::Scheduled {
-                tick::spend::settle(project, self.clock, None)?;
-            }
-            if let Decision::Skip(reason) = tick::admit(&self.facts, self.clock, &self.payload.session, arrival)? {
-                super::background::after_skipped_tick(&self.facts)?;
-                return refuse(&reason);
-            }
-        }
-        troubles::clear(project, Kind::Hook)?;
-        let mut reply = Reply::default();
-        self.add_tick(&mut reply, None)?;
-        Ok(reply)
+        self.dispatcher.wait_for_publisher();
+        let Some(reason) = self.dispatcher.decide_tick(&self.facts, &self.payload.session, source)? else {
+            return self.run_tick();
+        };
+        self.dispatcher.after_skipped_tick().or_log("catch up after a skipped tick");
+        Ok(skipped(&reason.describe(self.facts.now, self.dispatcher.clock)))
     }
 
-    /// What a tick tells the agent, at a prompt or mid-turn.
-    pub(super) fn add_tick(&self, reply: &mut Reply, step: Option<&ToolCall>) -> Result<()> {
-        facts::briefs::guard(&self.facts)?;
-        let told = messages::hand_over(&self.facts, reply)?;
-        self.add_cues(reply, Occasion { prompt: told.as_deref(), step, ..self.occasion(Moment::Tick) })?;
-        if told.is_some() {
-            self.add_cues(reply, Occasion { prompt: told.as_deref(), step, ..self.occasion(Moment::Prompt) })?;
+    fn run_tick(&self) -> Result<HookReply> {
+        self.dispatcher.clear(AlertKind::Hook)?;
+        let mut reply = HookReply::default();
+        self.add_tick(&mut reply, None).map(|()| reply)
+    }
+
+    /// What a tick tells the agent, at a prompt or in mid-turn.
+    pub fn add_tick(&self, reply: &mut HookReply, step: Option<&ToolCall>) -> Result<()> {
+        let (facts, session) = (&self.facts, &self.payload.session);
+        facts::briefs::guard(facts)?;
+        let messages = self.add_messages(reply)?;
+        let occasion = |moment| Occasion { prompt: messages.as_deref(), step, ..self.occasion(moment) };
+        let cues = self.add_cues(reply, occasion(Moment::Tick))?;
+        if messages.is_some() {
+            self.add_cues(reply, occasion(Moment::Prompt))?;
         }
-        facts::briefs::announced(&self.facts, &self.payload.session)
+        let intent_hours = facts.intent().hours.filter(|_| facts.intent().state == intent::State::Written);
+        let record = TickRecord {
+            number: self.dispatcher.state()?.last_tick(),
+            intent_hours,
+            open_items: facts.queue().open,
+            cues,
+        };
+        transcript::sources::record_tick(self.project(), session, &record, self.dispatcher.clock.now())?;
+        facts::briefs::announced(facts, session)
+    }
+
+    /// Adds the waiting messages that fit, and returns their text.
+    pub fn add_messages(&self, reply: &mut HookReply) -> Result<Option<String>> {
+        let mut texts = Vec::new();
+        for effect in self.dispatcher.send(Input::TakeMessages { room: reply.room().saturating_sub(ROOM_FOR_CUES) })? {
+            if let Effect::Deliver(message) = effect {
+                reply.add_context(&message.to_context());
+                texts.push(message.text);
+            }
+        }
+        Ok((!texts.is_empty()).then(|| texts.join("\n")))
     }
 }

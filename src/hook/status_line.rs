@@ -1,22 +1,19 @@
 //! The line under the client's prompt box.
 
+use crate::dispatch::{Dispatcher, owner};
 use crate::facts::intent::State;
-use crate::facts::{self, Facts};
-use crate::model::clock::{Clock, time_of_day};
-use crate::store::Project;
-use crate::store::config::Config;
-use crate::store::owner::Owner;
+use crate::model::clock::time_of_day;
 use crate::text::count;
-use crate::tick::state::LoopState;
+use crate::{agent, facts};
 
-pub fn render(project: &Project, input: &[u8], clock: &dyn Clock) -> String {
-    let session = crate::agent::selected().decode_hook("", input).map(|payload| payload.session).unwrap_or_default();
+pub fn render(dispatcher: &Dispatcher, input: &[u8]) -> String {
+    let (project, facts) = (&dispatcher.project, dispatcher.facts());
+    let Ok(state) = dispatcher.state() else { return "scaffold · not working: run `scaffold status`".into() };
+    let session = agent::selected().decode_hook("", input).map(|payload| payload.session).unwrap_or_default();
     let compactions = facts::session::compactions(project, &session);
-    let facts = Facts::new(project, &Config::load_or_last_good(project).0, clock.now());
-    let state = LoopState::load(project);
-    let next = match state.next_tick().filter(|_| Owner::alive(project).is_some()) {
-        _ if state.paused => "paused".into(),
-        Some(slot) => format!("next tick {}", time_of_day(slot, clock.now())),
+    let next = match state.next_tick().filter(|_| owner::is_lock_held(project)) {
+        _ if state.is_paused() => "paused".into(),
+        Some(slot) => format!("next tick {}", time_of_day(slot, facts.now)),
         None => "no loop".into(),
     };
     let intent = facts.intent();

@@ -1,23 +1,26 @@
-//! Before and after a tool step. Unless a cue or a tick needs one, no process is started.
+//! Before and after a tool step. No process is started, unless a cue or a tick needs one.
 
 use anyhow::Result;
 
-use super::{Hook, Role, messages};
+use super::handler::{Handler, Role};
 use crate::cues::{Moment, Occasion};
+use crate::engine::TickSource;
+use crate::error::{self, OrLog};
 use crate::facts;
-use crate::model::{Failure, HookReply as Reply, TICK, ToolCall};
-use crate::store::owner::Mode;
-use crate::tick::state::LoopState;
-use crate::tick::{self, Arrival, Decision, Failed};
+use crate::model::{Failure, HookReply, Mode, TICK, ToolCall};
 
-impl Hook<'_> {
-    pub(super) fn before_step(&self, step: &ToolCall) -> Result<Reply> {
-        if let Some(reason) = self.reason_to_halt()? {
-            let reason = format!("[scaffold] Stopped: {reason}.");
-            return Ok(Reply { halt: Some(reason.clone()), ..Reply::refusing(reason) });
+pub fn halted(reason: &str) -> HookReply {
+    let reason = format!("[scaffold] Stopped: {reason}.");
+    HookReply { halt: Some(reason.clone()), ..HookReply::refusing(reason) }
+}
+
+impl Handler<'_> {
+    pub fn before_step(&self, step: &ToolCall) -> Result<HookReply> {
+        if let Some(reason) = self.reason_to_halt() {
+            return Ok(halted(&reason));
         }
-        // The cues come first, so that no other fault can open a gate.
-        let reply = self.cued(Occasion { step: Some(step), ..self.occasion(Moment::Before) })?;
+        // The cues come first, so that no other error can open a gate.
+        let reply = self.cues_before(step)?;
         if reply.refusal.is_none() {
             facts::briefs::before_step(self.project(), &self.payload.session, step)?;
             if step.command.as_ref().is_some_and(|command| command.contains("git")) {
@@ -27,48 +30,45 @@ impl Hook<'_> {
         Ok(reply)
     }
 
-    fn reason_to_halt(&self) -> Result<Option<String>> {
-        match self.role {
-            Role::Orphan(Mode::Run) => Ok(Some("the loop that began this turn has ended".into())),
-            Role::Owned(Mode::Start) => {
-                let spent = tick::spend::meter(self.project(), &self.facts.config, self.clock)?;
-                if let Some(reason) = &spent {
-                    // A halted turn fires no Stop hook.
-                    self.end_turn(Some(&Failed::new(Failure::BudgetSpent, reason)))?;
-                }
-                Ok(spent)
-            }
-            _ => Ok(None),
-        }
+    pub fn cues_before(&self, step: &ToolCall) -> Result<HookReply> {
+        self.cued(Occasion { step: Some(step), ..self.occasion(Moment::Before) })
     }
 
-    pub(super) fn after_step(&self, step: &ToolCall) -> Result<Reply> {
-        let mut reply = Reply::default();
+    fn reason_to_halt(&self) -> Option<String> {
+        if self.role == Role::Orphan(Mode::Run) {
+            return Some("the loop that began this turn has ended".into());
+        }
+        let (failure, reason) = match self.is_interactive_loop().then(|| self.dispatcher.check_budget())? {
+            Ok(spent) => (Failure::BudgetSpent, spent?.to_string()),
+            Err(error) => (Failure::Other, format!("the budget cannot be checked: {}", error::describe(&error))),
+        };
+        // A halted turn fires no Stop hook.
+        self.end_turn(Some(self.dispatcher.turn_error(failure, &reason))).or_log("end a halted turn");
+        Some(reason)
+    }
+
+    pub fn after_step(&self, step: &ToolCall) -> Result<HookReply> {
+        let (mut reply, session) = (HookReply::default(), &self.payload.session);
+        let is_owned = matches!(self.role, Role::Owned(_));
         if self.is_addressed() {
-            if self.takes_due_tick()? {
+            let is_due = is_owned && self.state.is_slot_due(self.facts.now);
+            if is_due && self.dispatcher.decide_tick(&self.facts, session, TickSource::MidTurn)?.is_none() {
                 reply.add_context(TICK);
                 self.add_tick(&mut reply, Some(step))?;
-            } else if let Some(told) = messages::hand_over(&self.facts, &mut reply)? {
-                let occasion = Occasion {
-                    prompt: Some(&told),
-                    step: Some(step),
-                    interrupts: true,
-                    ..self.occasion(Moment::Prompt)
-                };
-                self.add_cues(&mut reply, occasion)?;
+            } else if !self.state.waiting_messages().is_empty()
+                && let Some(messages) = self.add_messages(&mut reply)?
+            {
+                let occasion = Occasion { prompt: Some(&messages), step: Some(step), ..self.occasion(Moment::Prompt) };
+                self.add_cues(&mut reply, Occasion { interrupts: true, ..occasion })?;
             }
         }
-        let session = &self.payload.session;
-        let is_in_tick = || LoopState::load(self.project()).turn.is_some_and(|turn| turn.session == *session);
-        facts::briefs::note_step(self.project(), session, step, || {
-            matches!(self.role, Role::Owned(_)) || is_in_tick()
-        })?;
+        facts::briefs::note_step(
+            self.project(),
+            session,
+            step,
+            is_owned || self.state.turn_session() == Some(session),
+        )?;
         self.add_cues(&mut reply, Occasion { step: Some(step), ..self.occasion(Moment::After) })?;
         Ok(reply)
-    }
-
-    fn takes_due_tick(&self) -> Result<bool> {
-        let is_due = matches!(self.role, Role::Owned(_)) && LoopState::load(self.project()).is_due(self.clock.now());
-        Ok(is_due && tick::admit(&self.facts, self.clock, &self.payload.session, Arrival::MidTurn)? == Decision::Run)
     }
 }

@@ -2,74 +2,73 @@
 
 use anyhow::Result;
 
-use super::{Hook, Role};
+use super::handler::{Handler, Role};
 use crate::cues::Moment;
-use crate::model::{Failure, HookReply as Reply};
+use crate::dispatch::Job;
+use crate::error::OrLog;
+use crate::model::reason::TurnError;
+use crate::model::{Failure, HookReply, Mode};
 use crate::store::config::Config;
-use crate::store::owner::Mode;
-use crate::tick::state::LoopState;
-use crate::tick::{self, Failed};
-use crate::transcript;
+use crate::{agent, sys, transcript};
 
-/// The client waits while this much is spooled. The background job takes the rest.
-const SPOOLED_AT_ONCE: u64 = 1 << 20;
+/// The client waits while this much is spooled. The background job does the rest.
+const SPOOL_LIMIT: u64 = 1 << 20;
 
-impl Hook<'_> {
-    pub(super) fn stop(&self, continued: bool) -> Result<Reply> {
-        // Only a refusal carries words to the agent here, and one a turn keeps it from looping.
-        if !continued {
-            let reply = self.cued(self.occasion(Moment::Stop))?;
-            if let Some(words) = reply.refusal.or(Some(reply.context)).filter(|words| !words.is_empty()) {
-                return Ok(Reply::refusing(words));
+impl Handler<'_> {
+    pub fn stop(&self, was_continued: bool) -> Result<HookReply> {
+        // Only a refusal reaches the agent here. Allowing one in each turn keeps it from looping.
+        if !was_continued
+            && let Some(reply) = self.cued(self.occasion(Moment::Stop)).or_log("run the cues at a turn's end")
+        {
+            let text = reply.refusal.unwrap_or(reply.context);
+            if !text.is_empty() {
+                return Ok(HookReply::refusing(text));
             }
         }
-        self.end_turn(None)
+        self.end_turn(None).map(|()| HookReply::default())
     }
 
-    pub(super) fn failed(&self, failure: Failure, words: &str) -> Result<Reply> {
-        let is_ours_to_wait = failure == Failure::UsageLimit && self.role == Role::Owned(Mode::Start);
-        let transcript = self.payload.transcript.as_deref().filter(|_| is_ours_to_wait);
-        let resets_at = transcript.and_then(|transcript| crate::agent::selected().limit_reset(transcript));
-        self.end_turn(Some(&Failed { resets_at, ..Failed::new(failure, words) }))
-    }
-
-    pub(super) fn end_turn(&self, failed: Option<&Failed>) -> Result<Reply> {
-        // `run` ends its own turns, since the client's result tells it more than a hook is told.
-        let finished = match self.role {
-            Role::Owned(Mode::Start) | Role::Free | Role::Orphan(Mode::Start) => self.finish(failed),
-            Role::Owned(Mode::Run) | Role::Orphan(Mode::Run) | Role::Guest(_) => Ok(()),
-        };
-        self.save_log()?;
-        finished.map(|()| Reply::default())
-    }
-
-    fn finish(&self, failed: Option<&Failed>) -> Result<()> {
-        if self.role == Role::Owned(Mode::Start) {
-            tick::spend::settle(self.project(), self.clock, None)?;
+    pub fn failed(&self, failure: Failure) -> Result<()> {
+        let mut error = self.dispatcher.turn_error(failure, self.payload.final_message.as_deref().unwrap_or_default());
+        if let Some(path) =
+            self.payload.transcript.as_deref().filter(|_| failure == Failure::UsageLimit && self.is_interactive_loop())
+        {
+            // Hooks are not told when the limit resets, and the transcript may say so only a moment later.
+            sys::poll_until(agent::context::WRITE_TIMEOUT, || {
+                error.resets_at = agent::selected().limit_reset(path).filter(|reset| *reset > self.facts.now);
+                error.resets_at.is_some()
+            });
         }
-        tick::finish(&self.facts, self.clock, &self.payload.session, failed).map(drop)
+        self.end_turn(Some(error))
     }
 
-    pub(super) fn spool(&self) -> Result<()> {
+    pub fn end_turn(&self, error: Option<TurnError>) -> Result<()> {
+        // `run` ends its own turns, since the client's result tells it more than a hook is told.
+        let is_ours_to_end = self.is_interactive_loop() || self.role == Role::Standalone;
+        let ended = is_ours_to_end.then(|| self.dispatcher.end_turn(&self.payload.session, error)).transpose();
+        self.save_log().and(ended.map(drop))
+    }
+
+    pub fn spool(&self) -> Result<()> {
         self.watch_transcript()?;
         let (config, None) = Config::load_for_log(self.project()) else { return Ok(()) };
-        transcript::collect(self.project(), &config, Some(SPOOLED_AT_ONCE))
+        transcript::collect(self.project(), &config, SPOOL_LIMIT)
     }
 
-    pub(super) fn save_log(&self) -> Result<()> {
+    pub fn save_log(&self) -> Result<()> {
         let spooled = self.spool();
-        // A commit must not race the loop's agent, so amid its turn it is left to the owner.
+        // A commit must not race the loop's agent, so during its turn that is left to the owner.
         let is_left_to_owner = match self.role {
             Role::Owned(Mode::Run) => true,
-            Role::Guest(_) => LoopState::load(self.project()).turn.is_some(),
+            Role::Guest(_) => self.state.turn_session().is_some(),
             _ => false,
         };
         if !is_left_to_owner {
-            if let Some(words) = &self.payload.final_message {
-                // Without this note, the reply goes with the next turn.
-                let _ = transcript::expect_reply(self.project(), &self.payload.session, words);
+            if let Some(message) = &self.payload.final_message {
+                transcript::sources::expect_message(self.project(), &self.payload.session, message)
+                    .or_log("note the final message");
             }
-            transcript::publish_in_background(self.project())?;
+            Job::Publish.spawn(self.project())?;
         }
         spooled
     }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use chrono::{DateTime, Local, NaiveDate, Utc};
+use chrono::{DateTime, Local, NaiveDateTime, Utc};
 
 use super::schedule::Schedule;
 
@@ -11,8 +11,14 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The local time zone's view of a time. It reads no clock.
 pub trait Calendar {
-    fn date_of(&self, at: DateTime<Utc>) -> NaiveDate;
+    fn local_time(&self, at: DateTime<Utc>) -> NaiveDateTime;
     fn slot_after(&self, schedule: &Schedule, after: DateTime<Utc>) -> DateTime<Utc>;
+
+    /// "07:30" within twenty hours of `now`, and with its date otherwise.
+    fn time_of_day(&self, at: DateTime<Utc>, now: DateTime<Utc>) -> String {
+        let format = if (at - now).num_hours().abs() < 20 { "%H:%M" } else { "%a %-d %b %H:%M" };
+        self.local_time(at).format(format).to_string()
+    }
 }
 
 pub trait Clock: Calendar {
@@ -21,17 +27,13 @@ pub trait Clock: Calendar {
     fn uptime(&self) -> Duration;
     /// Sleeps for one polling interval, or until `deadline` if that is sooner.
     fn sleep(&self, deadline: Option<DateTime<Utc>>);
-
-    fn today(&self) -> NaiveDate {
-        self.date_of(self.now())
-    }
 }
 
 pub struct SystemClock;
 
 impl Calendar for SystemClock {
-    fn date_of(&self, at: DateTime<Utc>) -> NaiveDate {
-        at.with_timezone(&Local).date_naive()
+    fn local_time(&self, at: DateTime<Utc>) -> NaiveDateTime {
+        at.with_timezone(&Local).naive_local()
     }
 
     fn slot_after(&self, schedule: &Schedule, after: DateTime<Utc>) -> DateTime<Utc> {
@@ -55,8 +57,6 @@ impl Clock for SystemClock {
     }
 }
 
-/// "07:30" within the next or last twenty hours, and with its date otherwise.
 pub fn time_of_day(at: DateTime<Utc>, now: DateTime<Utc>) -> String {
-    let format = if (at - now).num_hours().abs() < 20 { "%H:%M" } else { "%a %-d %b %H:%M" };
-    at.with_timezone(&Local).format(format).to_string()
+    SystemClock.time_of_day(at, now)
 }

@@ -1,7 +1,13 @@
 //! Types that do not depend on any one agent.
 
+mod alert;
 pub mod clock;
 mod hook;
+pub mod journal;
+pub mod layout;
+mod message;
+mod owner;
+pub mod reason;
 pub mod schedule;
 pub mod shell;
 mod spend;
@@ -9,10 +15,13 @@ mod tool_call;
 pub mod transcript;
 mod turn;
 
+pub use alert::{AlertKind, LOG_ALERT_PREFIX, Notification, Topic};
 pub use hook::{CONTEXT_LIMIT, HookEvent, HookPayload, HookReply};
+pub use message::{MESSAGE_LIMIT, Message};
+pub use owner::{Mode, Owner};
 pub use spend::{Meter, MeterPosition, Spend};
 pub use tool_call::ToolCall;
-pub use turn::{Failure, Outcome, StreamEvent};
+pub use turn::{Failure, Outcome, Presence, StreamEvent};
 
 /// The prompt of every tick.
 pub const TICK: &str = "[scaffold tick]";

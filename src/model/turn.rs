@@ -45,3 +45,12 @@ pub enum Failure {
     /// Such as a session that cannot be resumed, or a request that the API refuses.
     Other,
 }
+
+/// What an interactive session is doing.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Presence {
+    Idle,
+    Busy,
+    /// A dialog is on screen.
+    Waiting(String),
+}

@@ -26,7 +26,7 @@ struct Armed {
 }
 
 impl Cron {
-    /// Writes a new task if the one in the file no longer serves. The client heeds only a new id.
+    /// Writes a new task if the one in the file is out of date. The client notices only a new id.
     pub fn keep(
         &mut self,
         root: &Path,
@@ -35,13 +35,13 @@ impl Cron {
         clock: &dyn Clock,
     ) -> Result<()> {
         let now = clock.now();
-        let serves = |armed: &Armed| {
+        let is_current = |armed: &Armed| {
             armed.wanted == wanted
                 && armed.schedule == *schedule
                 && now - armed.task.created < RENEW_AFTER
                 && armed.task.is_armed(root)
         };
-        if self.armed.as_ref().is_some_and(serves) {
+        if self.armed.as_ref().is_some_and(is_current) {
             return Ok(());
         }
         let id = self.armed.as_ref().map_or(1, |armed| armed.task.id % 4096 + 1);
@@ -50,7 +50,7 @@ impl Cron {
             let has_slot = |created: &DateTime<Utc>| clock.slot_after(schedule, *created) < now - TimeDelta::seconds(5);
             match BACKDATES.iter().map(|back| now - *back).find(has_slot) {
                 Some(created) => task.created = created,
-                // Stands in for a sparse schedule until this tick is decided.
+                // Replaces a sparse schedule until this tick is decided.
                 None => (task.cron, task.created) = ("* * * * *".into(), now - BACKDATES[0]),
             }
         }

@@ -2,276 +2,233 @@
 
 use std::ops::ControlFlow;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
 
-use super::{Supervisor, steer};
-use crate::agent::Client;
+use super::lifecycle::{Runner, check_wiring};
 use crate::agent::turn::{self, Activity, Ending};
-use crate::agent::{LaunchOptions, SessionChoice};
-use crate::hook::background;
-use crate::model::StreamEvent;
-use crate::model::{Failure, Spend, TICK};
-use crate::store::config::Span;
-use crate::store::inbox::Inbox;
-use crate::store::journal::{self, Event};
-use crate::store::troubles;
-use crate::tick::state::{LoopState, Session};
-use crate::tick::{self, Arrival, Decision, Failed};
-use crate::{error, transcript};
+use crate::agent::{self, Client, LaunchOptions, SessionChoice};
+use crate::engine::{Effect, Input, TickSource};
+use crate::error::{self, user_error};
+use crate::model::journal::Event;
+use crate::model::reason::{EndReason, RotationReason, SkipReason, TurnError};
+use crate::model::{AlertKind, Failure, StreamEvent, TICK};
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Plan {
-    pub once: bool,
-    pub until: Option<DateTime<Utc>>,
-}
-
-/// What the loop has to say. Text in it is redacted.
-#[derive(Debug, PartialEq)]
+/// What the loop has to say. Its text is redacted.
 pub enum Report {
     /// What the agent is doing now.
-    Doing(String),
-    Tick(Tick),
-    Trouble(String),
+    Progress(String),
+    Tick(TickResult),
+    Alert(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Tick {
-    Done { progress: bool, steps: u32, spend: Spend, last_words: String },
-    Skipped(String),
+pub enum TickResult {
+    Done { progress: bool, steps: u32, usd: f64, final_message: String },
+    Skipped(SkipReason),
     Failed(String),
-    CutOff,
+    Cancelled,
 }
 
 /// One launch of the client.
 pub(super) struct Attempt {
     pub ending: Ending,
     pub steps: u32,
-    /// Until when, if the client announced a subscription's limit.
-    pub limited: Option<DateTime<Utc>>,
+    /// When a subscription's limit resets, if the client reported one.
+    pub resets_at: Option<DateTime<Utc>>,
 }
 
-/// Gives the tick to the agent in the loop's session, which is resumed or fresh.
-pub(super) type Agent<'a> = dyn FnMut(&mut Supervisor, SessionChoice) -> Result<Attempt> + 'a;
+/// Gives the tick to the agent.
+pub(super) type Launch<'a> = dyn FnMut(&mut Runner, SessionChoice) -> Result<Attempt> + 'a;
 
-pub(super) fn silent_for(limit: Span) -> String {
-    format!("the client was silent for {} (budget.tick_timeout), and was ended", String::from(limit))
-}
-
-impl Supervisor<'_> {
-    /// Runs until the plan or the person ends it, and gives the last tick.
-    pub fn run(mut self, client: &Client, plan: Plan, report: &dyn Fn(Report)) -> Result<Option<Tick>> {
-        LoopState::update(&self.project, |state| {
-            state.until = if plan.once { Some(self.clock.now()) } else { plan.until };
-            if !plan.once {
-                steer::lift_back_off(state);
-            }
-        })?;
+impl Runner<'_> {
+    /// Runs until the plan or the user ends it, and returns the last tick's result.
+    pub fn run(mut self, client: &Client, report: &dyn Fn(Report)) -> Result<Option<TickResult>> {
         let (last, reason) =
-            self.keep_ticking(plan, report, &mut |this, session| this.attempt(client, session, plan, report));
-        let project = self.project.clone();
-        let ended = self.end(reason);
-        report_troubles(&project, report);
-        ended.map(|()| last)
+            self.keep_ticking(report, &mut |this, session| this.launch_headless(client, session, report));
+        self.end(reason.clone())?;
+        self.report_alerts(report);
+        if let EndReason::Error(message) = reason {
+            bail!("the loop has ended: {message}");
+        }
+        Ok(last)
     }
 
     pub(super) fn keep_ticking(
         &mut self,
-        plan: Plan,
         report: &dyn Fn(Report),
-        agent: &mut Agent,
-    ) -> (Option<Tick>, &'static str) {
-        let (mut last, mut retry_at) = (None, DateTime::<Utc>::MIN_UTC);
+        launch: &mut Launch,
+    ) -> (Option<TickResult>, EndReason) {
+        let (clock, mut last, mut retry_at) = (self.dispatcher.clock, None, DateTime::<Utc>::MIN_UTC);
         loop {
-            let looked = self.look_around();
-            let state = self.survive(looked).unwrap_or_else(|| LoopState::load(&self.project));
-            let now = self.clock.now();
-            if self.is_asked_to_stop(&state) {
-                return (last, "stopped");
+            let state = match self.poll() {
+                Ok(state) => state,
+                Err(reason) => return (last, reason),
+            };
+            self.report_alerts(report);
+            let now = clock.now();
+            if !state.is_tick_due(now) || now < retry_at {
+                clock.sleep([state.next_tick(), self.plan.until].into_iter().flatten().filter(|at| *at > now).min());
+                continue;
             }
-            if plan.until.is_some_and(|until| until <= now) {
-                return (last, "its time was up");
+            let result = self.tick(launch).unwrap_or_else(|error| {
+                // The slot may still be due, as on a full disk.
+                retry_at = clock.slot_after(&self.dispatcher.config.r#loop.schedule, clock.now());
+                let failed = TickResult::Failed(self.dispatcher.redact(&error::describe(&error)));
+                self.report_error::<()>(Err(error));
+                failed
+            });
+            report(Report::Tick(result.clone()));
+            if self.plan.once {
+                return (Some(result), self.check().err().unwrap_or(EndReason::SingleTick));
             }
-            if (state.is_due(now) || state.wanted.is_some()) && retry_at <= now {
-                let tick = self.tick(agent).unwrap_or_else(|error| {
-                    // The slot may still be due, as on a full disk.
-                    retry_at = self.clock.slot_after(&self.config.r#loop.schedule, self.clock.now());
-                    let failed = Tick::Failed(transcript::redact(&self.config, &error::describe(&error)));
-                    self.survive::<()>(Err(error));
-                    failed
-                });
-                let is_skipped = matches!(tick, Tick::Skipped(_));
-                report(Report::Tick(tick.clone()));
-                last = Some(tick);
-                if plan.once {
-                    return (last, "one tick was asked for");
-                }
-                let publishes = !is_skipped || background::has_leftovers(&self.project);
-                self.survive(if publishes { background::publish } else { background::notify }(
-                    &self.project,
-                    self.clock,
-                ));
+            let has_nothing_to_publish =
+                matches!(result, TickResult::Skipped(_)) && self.dispatcher.has_unpublished().is_ok_and(|has| !has);
+            self.report_error(if has_nothing_to_publish {
+                self.dispatcher.notify()
             } else {
-                let next = [state.next_tick(), plan.until].into_iter().flatten().filter(|at| *at > now).min();
-                self.clock.sleep(next);
-            }
-            report_troubles(&self.project, report);
+                self.dispatcher.publish()
+            });
+            last = Some(result);
         }
     }
 
-    fn tick(&mut self, agent: &mut Agent) -> Result<Tick> {
-        let (project, clock) = (self.project.clone(), self.clock);
-        let old = LoopState::load(&project).session;
-        let mut rotation = old.as_ref().and_then(|session| tick::reason_to_rotate(&project, &self.config, session));
-        let mut resumed = old.filter(|_| rotation.is_none()).map(|session| session.id);
+    fn tick(&mut self, launch: &mut Launch) -> Result<TickResult> {
+        let previous = self.dispatcher.state()?.session().cloned();
+        let mut rotation = previous.as_ref().and_then(|session| self.rotation_reason(session));
+        let mut resumed = previous.filter(|_| rotation.is_none()).map(|session| session.id);
         let fresh = uuid::Uuid::new_v4().to_string();
-        transcript::wait_for_publisher(&project, crate::hook::TICK_PATIENCE);
-        if let Decision::Skip(reason) =
-            tick::admit(&self.facts(), clock, resumed.as_ref().unwrap_or(&fresh), Arrival::Scheduled)?
-        {
-            return Ok(Tick::Skipped(reason));
+        self.dispatcher.wait_for_publisher();
+        if let Some(reason) = self.dispatcher.decide_tick(
+            &self.dispatcher.facts(),
+            resumed.as_ref().unwrap_or(&fresh),
+            TickSource::Schedule,
+        )? {
+            return Ok(TickResult::Skipped(reason));
         }
 
-        let mut spend = Spend::default();
-        let (attempt, failed) = loop {
-            let session = match &resumed {
-                Some(id) => SessionChoice::Resume(id),
-                None => {
-                    self.begin_session(&fresh, rotation.take())?;
-                    SessionChoice::Fresh(&fresh)
-                }
-            };
-            let attempt = agent(self, session).unwrap_or_else(|error| Attempt {
+        let mut usd = 0.0;
+        let (attempt, error) = loop {
+            if resumed.is_none() {
+                rotation.take().map(|reason| self.dispatcher.send(Input::SessionReplaced(reason))).transpose()?;
+                self.dispatcher.send(Input::SessionCreated { id: fresh.clone() })?;
+            }
+            let attempt = launch(self, resumed.as_deref().map_or(SessionChoice::Fresh(&fresh), SessionChoice::Resume));
+            let attempt = attempt.unwrap_or_else(|error| Attempt {
                 ending: Ending::Died(error::describe(&error)),
                 steps: 0,
-                limited: None,
+                resets_at: None,
             });
-            let total = if let Ending::Finished(outcome) = &attempt.ending { Some(outcome.session_usd) } else { None };
-            spend += tick::spend::settle(&project, clock, total)?;
-            let failed = self.failure(&attempt);
-            match failed.as_ref().filter(|failed| resumed.is_some() && is_failed_resume(&attempt.ending, failed)) {
-                Some(failed) => {
-                    (resumed, rotation) = (None, Some(format!("resuming failed: {}", failed.reason(&self.config))))
+            usd += self.report_cost(&attempt.ending)?;
+            match self.error_of(&attempt)? {
+                Some(error) if resumed.is_some() && is_failed_resume(&attempt.ending, &error) => {
+                    (resumed, rotation) = (None, Some(RotationReason::ResumeFailed(error)))
                 }
-                None => break (attempt, failed),
+                error => break (attempt, error),
             }
-            Inbox::update(&project, Inbox::put_back)?;
         };
-
         if attempt.ending == Ending::Cancelled {
-            return Ok(Tick::CutOff);
+            return Ok(TickResult::Cancelled);
         }
-        let progress = tick::finish(&self.facts(), clock, resumed.as_ref().unwrap_or(&fresh), failed.as_ref())?;
-        Ok(match (failed, attempt.ending) {
-            (None, Ending::Finished(outcome)) => Tick::Done {
+        let progress = self.dispatcher.end_turn(resumed.as_ref().unwrap_or(&fresh), error.clone())?;
+        Ok(match (error, attempt.ending) {
+            (None, Ending::Finished(outcome)) => TickResult::Done {
                 progress,
                 steps: attempt.steps,
-                spend,
-                last_words: transcript::redact(&self.config, &outcome.text),
+                usd,
+                final_message: self.dispatcher.redact(&outcome.text),
             },
-            (failed, _) => Tick::Failed(failed.map(|failed| failed.reason(&self.config)).unwrap_or_default()),
+            (error, _) => TickResult::Failed(error.map(|error| error.to_string()).unwrap_or_default()),
         })
     }
 
-    fn begin_session(&self, id: &str, replacing: Option<String>) -> Result<()> {
-        LoopState::update(&self.project, |state| {
-            state.session = Some(Session { id: id.into(), reported_usd: Some(0.0), ..Session::default() });
-            state.turn.iter_mut().for_each(|turn| turn.session = id.into());
-        })?;
-        replacing.map_or(Ok(()), |reason| {
-            let reason = transcript::redact(&self.config, &reason);
-            journal::record(&self.project, self.clock.now(), Event::SessionReplaced { reason })
-        })
+    /// Returns what the launch cost.
+    fn report_cost(&self, ending: &Ending) -> Result<f64> {
+        let session_usd = if let Ending::Finished(outcome) = ending { Some(outcome.session_usd) } else { None };
+        let usd = |effect| if let Effect::Record(Event::Spent { usd, .. }) = effect { usd } else { 0.0 };
+        Ok(self
+            .dispatcher
+            .send(Input::CostReported { session_usd })?
+            .into_iter()
+            .map(usd)
+            .fold(0.0, |sum, usd| sum + usd))
     }
 
-    fn attempt(
-        &mut self,
-        client: &Client,
-        session: SessionChoice,
-        plan: Plan,
-        report: &dyn Fn(Report),
-    ) -> Result<Attempt> {
-        super::check_wiring(&self.project)?;
-        let allowance = tick::spend::allowance(&LoopState::load(&self.project), &self.config, self.clock);
-        let mut command = crate::agent::selected().headless_command(
+    fn launch_headless(&mut self, client: &Client, session: SessionChoice, report: &dyn Fn(Report)) -> Result<Attempt> {
+        check_wiring(&self.dispatcher.project)?;
+        let (_, allowance) = self.dispatcher.state()?.allowance(&self.dispatcher.context());
+        let mut command = agent::selected().headless_command(
             client,
             &LaunchOptions { max_usd: Some(allowance), ..self.options() },
             session,
         );
-        let launch = self.mark(&mut command)?;
-        let (mut steps, mut limited, mut is_hooked) = (0, None, None);
-        report(Report::Doing("starting".into()));
-        let ending = turn::run(command, &launch, TICK, self.config.budget.tick_timeout.0, self.clock, |seen| {
-            let doing = |words: &str| report(Report::Doing(transcript::redact(&self.config, words)));
-            // A headless client drops invalid settings without a word. By its first reply, a hook has run.
-            if matches!(seen, Activity::Event(StreamEvent::Step(_) | StreamEvent::Text(_)))
-                && !*is_hooked.get_or_insert_with(|| LoopState::load(&self.project).is_hooked)
-            {
-                return ControlFlow::Break(());
-            }
-            match seen {
+        let mark = self.prepare_launch(&mut command)?;
+        let (clock, idle_timeout) = (self.dispatcher.clock, self.dispatcher.config.budget.tick_timeout.0);
+        let (mut steps, mut resets_at, mut lacks_hooks) = (0, None, false);
+        report(Report::Progress("starting".into()));
+        let ending = turn::run(command, &mark, TICK, idle_timeout, clock, |activity| {
+            let Ok(state) = self.check() else { return ControlFlow::Break(()) };
+            let progress = match activity {
                 Activity::Event(StreamEvent::Step(step)) => {
                     steps += 1;
-                    doing(&format!("step {steps}: {} {}", step.tool, step.subject));
+                    format!("step {steps}: {} {}", step.tool, step.subject)
                 }
-                Activity::Event(StreamEvent::Text(words)) => doing(words),
-                Activity::Event(StreamEvent::Retrying(_)) => doing("a request failed, and is being tried again"),
-                Activity::Event(StreamEvent::Limited { resets_at }) => limited = *resets_at,
-                Activity::Event(_) => {}
-                Activity::Working | Activity::WaitingForJobs => {
-                    let _ = self.ownership.keep();
-                    let (state, now) = (LoopState::load(&self.project), self.clock.now());
-                    let holds_up_a_tick =
-                        matches!(seen, Activity::WaitingForJobs) && (state.is_due(now) || state.wanted.is_some());
-                    if holds_up_a_tick || self.is_asked_to_stop(&state) || plan.until.is_some_and(|until| until <= now)
-                    {
-                        return ControlFlow::Break(());
-                    }
+                Activity::Event(StreamEvent::Text(text)) => text.clone(),
+                Activity::Event(StreamEvent::Retrying(_)) => "a request failed, and is being retried".into(),
+                Activity::Event(StreamEvent::Limited { resets_at: at }) => {
+                    resets_at = *at;
+                    return ControlFlow::Continue(());
                 }
-            }
-            ControlFlow::Continue(())
+                Activity::WaitingForJobs if state.is_tick_due(clock.now()) => return ControlFlow::Break(()),
+                _ => return ControlFlow::Continue(()),
+            };
+            report(Report::Progress(self.dispatcher.redact(&progress)));
+            // A headless client silently ignores invalid settings. By its first reply, a hook must have run.
+            lacks_hooks = !state.has_run_a_hook();
+            if lacks_hooks { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
-        if is_hooked == Some(false) {
-            return Err(error::user_error(
+        if lacks_hooks {
+            return Err(user_error(
                 "it ran none of our hooks, and was ended",
-                "`scaffold doctor` looks for the cause",
+                "run `scaffold doctor` to find the cause",
             ));
         }
-        Ok(Attempt { ending, steps, limited })
+        Ok(Attempt { ending, steps, resets_at })
     }
 
-    fn failure(&self, attempt: &Attempt) -> Option<Failed> {
-        let failed = match &attempt.ending {
-            Ending::Cancelled => return None,
-            Ending::TimedOut => Failed::new(Failure::Other, silent_for(self.config.budget.tick_timeout)),
-            Ending::Died(words) => Failed::new(Failure::Other, format!("the client gave no result: {words}")),
+    fn error_of(&self, attempt: &Attempt) -> Result<Option<TurnError>> {
+        let dispatcher = &self.dispatcher;
+        let (kind, message) = match &attempt.ending {
+            Ending::Cancelled => return Ok(None),
+            Ending::TimedOut => {
+                (Failure::Other, RotationReason::Timeout(dispatcher.config.budget.tick_timeout.0).to_string())
+            }
+            Ending::Died(output) => (Failure::Other, format!("the client gave no result: {output}")),
             Ending::Finished(outcome) => match outcome.failure {
                 Some(Failure::BudgetSpent) => {
-                    let state = LoopState::load(&self.project);
-                    Failed::new(Failure::BudgetSpent, tick::spend::which_is_spent(&state, &self.config, self.clock))
+                    (Failure::BudgetSpent, dispatcher.state()?.allowance(&dispatcher.context()).0.to_string())
                 }
-                Some(kind) => Failed::new(kind, &outcome.text),
-                None if outcome.turns == 0 => {
-                    Failed::new(Failure::Other, format!("a hook refused the tick: {}", outcome.text))
-                }
-                None => return None,
+                Some(kind) => (kind, outcome.text.clone()),
+                None if outcome.turns == 0 => (Failure::Other, format!("a hook refused the tick: {}", outcome.text)),
+                None => return Ok(None),
             },
         };
-        // A plan's limit is also announced while paid extra use goes on, so it explains no other failure.
-        Some(Failed { resets_at: attempt.limited.filter(|_| failed.kind == Failure::UsageLimit), ..failed })
+        // A subscription's limit is also reported during paid extra use, so it explains no other failure.
+        let resets_at = attempt.resets_at.filter(|_| kind == Failure::UsageLimit);
+        Ok(Some(TurnError { resets_at, ..dispatcher.turn_error(kind, &message) }))
     }
-}
 
-fn is_failed_resume(ending: &Ending, failed: &Failed) -> bool {
-    let took_no_turn = matches!(ending, Ending::Finished(outcome) if outcome.failure.is_some() && outcome.turns == 0);
-    failed.kind == Failure::ContextFull || (failed.kind == Failure::Other && took_no_turn)
-}
-
-fn report_troubles(project: &crate::store::Project, report: &dyn Fn(Report)) {
-    for (kind, what) in troubles::take_unshown(project).unwrap_or_default() {
-        // A tick's own line has said these.
-        if !matches!(kind, troubles::Kind::Loop | troubles::Kind::Budget) {
-            report(Report::Trouble(what));
+    fn report_alerts(&self, report: &dyn Fn(Report)) {
+        for (kind, text) in self.dispatcher.take_unshown() {
+            // A tick's own line has already reported these.
+            if !matches!(kind, Some(AlertKind::Loop | AlertKind::Budget)) {
+                report(Report::Alert(text));
+            }
         }
     }
+}
+
+fn is_failed_resume(ending: &Ending, error: &TurnError) -> bool {
+    let took_no_turn = matches!(ending, Ending::Finished(outcome) if outcome.failure.is_some() && outcome.turns == 0);
+    error.kind == Failure::ContextFull || (error.kind == Failure::Other && took_no_turn)
 }

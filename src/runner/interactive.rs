@@ -1,210 +1,213 @@
-//! `start`: the client in the person's terminal, ticked by its own cron.
+//! `start`: Claude Code in the user's terminal, with ticks from its own cron.
 
 use std::process::{Child, ExitStatus};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::cron::Cron;
-use super::{Supervisor, steer};
-use crate::agent::Client;
-use crate::agent::claude::presence::{self, Presence};
-use crate::agent::claude::{client, settings, tasks};
-use crate::hook::{background, wake};
-use crate::model::Failure;
-use crate::store::journal::{self, Event};
-use crate::store::troubles::{self, Kind};
-use crate::sys::jobs;
+use super::lifecycle::Runner;
+use crate::agent::claude::{client, settings};
+use crate::agent::{self, Client};
+use crate::dispatch::Job;
+use crate::engine::watchdog::{Verdict, Watchdog};
+use crate::engine::{Input, State};
+use crate::error::{self, OrLog, usage_error};
+use crate::model::reason::{Budget, EndReason, RotationReason};
+use crate::model::{AlertKind, Failure, Presence};
 use crate::sys::process::LAUNCH_MARK;
-use crate::sys::signals::is_crash;
-use crate::tick::state::{LoopState, Session};
-use crate::tick::{self, Failed};
+use crate::sys::terminal::SavedModes;
+use crate::sys::{jobs, signals};
 
-/// A client that dies this often, each time within `SHORT_LIFE`, is not started again.
-const MOST_QUICK_DEATHS: u32 = 3;
-const SHORT_LIFE: Duration = Duration::from_secs(60);
-/// A session is replaced only once it has rested this long, with its last lines written.
-const REST: Duration = Duration::from_secs(3);
-/// A tick whose session has been idle this long was interrupted, which fires no hook.
-const INTERRUPTED_AFTER: Duration = Duration::from_secs(30);
-/// A tick that an idle session has not taken in this time has been missed by both clocks.
-const DEAF_AFTER: Duration = Duration::from_secs(90);
+/// A client that crashes more often than this, each time within `QUICK_CRASH`, is not launched again.
+const MAX_QUICK_CRASHES: u32 = 3;
+const QUICK_CRASH: Duration = Duration::from_secs(60);
 
 pub enum Exit {
     Stopped,
-    /// The client ended by itself, as when the person leaves it.
-    Left {
+    /// The client exited by itself, as when the user leaves it.
+    ClientExited {
         status: ExitStatus,
         had_session: bool,
     },
 }
 
-enum Parting {
-    Exit(Exit),
-    /// For a fresh session, with the failure of the tick under way, if it failed.
-    Relaunch {
-        reason: String,
-        failed: bool,
+/// How one launch of the client ended.
+enum Next {
+    End(EndReason),
+    Exited {
+        status: ExitStatus,
+        had_session: bool,
     },
+    /// With the failure of the tick in progress, if it failed.
+    Relaunch(RotationReason, Option<Failure>),
 }
 
-/// How long the session has been as it is.
-struct Spell {
-    presence: Option<Presence>,
-    since: Instant,
-    is_reported: bool,
+/// In a worktree the client would read another copy of the project, where no tick ever comes.
+pub fn check_args<'a>(mut args: impl Iterator<Item = &'a String>) -> Result<()> {
+    match args.find(|arg| arg.starts_with("-w") || arg.split('=').next() == Some("--worktree")) {
+        Some(arg) => Err(usage_error(
+            format!("the loop cannot run with `{arg}`: its ticks would never reach that session"),
+            "create the worktree with `git worktree add`, and run `scaffold start` inside it",
+        )),
+        None => Ok(()),
+    }
 }
 
-/// What is timed from its last change, by a clock that stands still while the machine sleeps.
-#[derive(Default, PartialEq)]
-struct Pulse {
-    written: Option<SystemTime>,
-    is_idle: bool,
-    has_tick: bool,
-    is_called: bool,
-}
-
-impl Supervisor<'_> {
-    /// `restore_terminal` is called after a client that was killed, or died.
-    pub fn interact(mut self, client: &Client, args: &[String], restore_terminal: &dyn Fn()) -> Result<Exit> {
-        let exit = self.keep_client_alive(client, args, restore_terminal);
-        let disarmed = tasks::remove_ours(self.project.root());
-        self.end(if matches!(exit, Ok(Exit::Stopped)) { "stopped" } else { "the client exited" })?;
-        disarmed.and(exit)
+impl Runner<'_> {
+    pub fn interact(mut self, client: &Client, args: &[String]) -> Result<Exit> {
+        let exit = self.keep_client_alive(client, args);
+        agent::selected().remove_scheduled_tick(self.dispatcher.project.root()).or_log("remove the loop's task");
+        self.end(match &exit {
+            Ok(Exit::Stopped) => EndReason::Stopped,
+            Ok(Exit::ClientExited { .. }) => EndReason::ClientExited,
+            Err(error) => EndReason::Error(self.dispatcher.redact(&error::describe(error))),
+        })?;
+        exit
     }
 
-    fn keep_client_alive(&mut self, client: &Client, args: &[String], restore_terminal: &dyn Fn()) -> Result<Exit> {
-        let (mut args, mut quick_deaths, mut is_relaunch) = (args.to_vec(), 0, false);
-        LoopState::update(&self.project, steer::lift_back_off)?;
+    fn keep_client_alive(&mut self, client: &Client, args: &[String]) -> Result<Exit> {
+        let (clock, terminal) = (self.dispatcher.clock, SavedModes::save());
+        let (mut args, mut quick_crashes, mut is_relaunch) = (args.to_vec(), 0, false);
         loop {
-            // Commits the briefs, and a transcript that a crash left behind.
-            self.survive(background::publish(&self.project, self.clock));
-            let launched = Instant::now();
-            let (reason, failed) = match self.launch(client, &args, restore_terminal)? {
-                Parting::Relaunch { reason, failed } => (reason, failed),
-                Parting::Exit(Exit::Left { status, had_session })
-                    if (had_session || is_relaunch) && is_crash(status) =>
-                {
-                    quick_deaths = if launched.elapsed() < SHORT_LIFE { quick_deaths + 1 } else { 0 };
-                    if quick_deaths > MOST_QUICK_DEATHS {
-                        self.survive::<()>(Err(anyhow::anyhow!("the client keeps dying ({status})")));
-                        return Ok(Exit::Left { status, had_session: true });
+            // Commits the briefs, and any transcript that a crash left behind.
+            self.report_error(self.dispatcher.publish());
+            let launched = clock.uptime();
+            let (reason, failure) = match self.launch(client, &args, &terminal)? {
+                Next::End(EndReason::Error(message)) => return Err(anyhow!(message)),
+                Next::End(_) => return Ok(Exit::Stopped),
+                Next::Exited { status, had_session } if (had_session || is_relaunch) && signals::is_crash(status) => {
+                    quick_crashes = if clock.uptime() - launched < QUICK_CRASH { quick_crashes + 1 } else { 0 };
+                    if quick_crashes > MAX_QUICK_CRASHES {
+                        return Err(error::user_error(
+                            format!("the client keeps dying ({status})"),
+                            "run `scaffold doctor`",
+                        ));
                     }
-                    (format!("the client died ({status})"), true)
+                    (RotationReason::ClientDied(status.to_string()), Some(Failure::Other))
                 }
-                Parting::Exit(exit) => return Ok(exit),
+                Next::Exited { status, had_session } => return Ok(Exit::ClientExited { status, had_session }),
+                Next::Relaunch(reason, failure) => (reason, failure),
             };
-            tick::spend::settle(&self.project, self.clock, None)?;
-            if let Some(turn) = LoopState::load(&self.project).turn.filter(|_| failed) {
-                tick::finish(&self.facts(), self.clock, &turn.session, Some(&Failed::new(Failure::Other, &reason)))?;
+            match (self.dispatcher.state()?.turn_session(), failure) {
+                (Some(session), Some(kind)) => {
+                    _ = self
+                        .dispatcher
+                        .end_turn(session, Some(self.dispatcher.turn_error(kind, &reason.to_string())))?
+                }
+                _ => _ = self.dispatcher.send(Input::TurnAbandoned)?,
             }
-            journal::record(&self.project, self.clock.now(), Event::SessionReplaced { reason })?;
+            self.dispatcher.send(Input::SessionReplaced(reason))?;
             (args, is_relaunch) = (client::for_fresh_session(&args), true);
         }
     }
 
-    fn launch(&mut self, client: &Client, args: &[String], restore_terminal: &dyn Fn()) -> Result<Parting> {
-        let (root, wanted) = (self.project.root().to_owned(), Some(self.clock.now()));
-        LoopState::update(&self.project, |state| (state.session, state.wanted) = (None, wanted))?;
-        let mut cron = Cron::default();
-        cron.keep(&root, &self.config.r#loop.schedule, wanted, self.clock)?;
-
+    fn launch(&mut self, client: &Client, args: &[String], terminal: &SavedModes) -> Result<Next> {
+        while !self.dispatcher.project.has_shim() {
+            self.dispatcher.clock.sleep(None);
+            if let Err(reason) = self.poll() {
+                return Ok(Next::End(reason));
+            }
+        }
         let mut command = client::command(client, &self.options());
-        if !settings::has_status_line(&root) {
+        if !settings::has_status_line(self.dispatcher.project.root()) {
             command.args(client::status_line_args());
         }
-        let launch = self.mark(command.args(args))?;
+        let (mark, mut cron) = (self.prepare_launch(command.args(args))?, Cron::default());
+        self.schedule_tick(&mut cron, &self.dispatcher.state()?)?;
         let mut child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        let parting = self.watch(&mut child, &mut cron);
+        let next = self.watch(&mut child, &mut cron);
 
-        let has_left_in_order = matches!(parting, Parting::Exit(Exit::Left { status, had_session })
-            if !is_crash(status) || (!had_session && status.code().is_some()));
-        if !has_left_in_order {
-            match parting {
-                Parting::Relaunch { failed: false, .. } => jobs::kill_client(&launch),
-                _ => jobs::kill_marked(LAUNCH_MARK, &launch),
+        let has_cleaned_up = matches!(next, Next::Exited { status, had_session }
+            if !signals::is_crash(status) || (!had_session && status.code().is_some()));
+        if !has_cleaned_up {
+            match next {
+                Next::Relaunch(_, None) => jobs::kill_client(&mark),
+                _ => jobs::kill_marked(LAUNCH_MARK, &mark),
             }
-            let _ = child.kill();
-            restore_terminal();
+            child.kill().or_log("kill the client");
+            terminal.restore();
         }
         child.wait()?;
-        Ok(parting)
+        Ok(next)
     }
 
-    fn watch(&mut self, child: &mut Child, cron: &mut Cron) -> Parting {
-        let mut spell = Spell { presence: None, since: Instant::now(), is_reported: false };
-        let mut life = (Pulse::default(), Instant::now());
+    fn schedule_tick(&self, cron: &mut Cron, state: &State) -> Result<()> {
+        let dispatcher = &self.dispatcher;
+        cron.keep(dispatcher.project.root(), &dispatcher.config.r#loop.schedule, state.wanted_since(), dispatcher.clock)
+    }
+
+    fn watch(&mut self, child: &mut Child, cron: &mut Cron) -> Next {
+        let (mut watchdog, mut has_lost_hooks) = (Watchdog::default(), false);
         loop {
-            self.clock.sleep(None);
-            let looked = self.look_around();
-            let state = self.survive(looked).unwrap_or_else(|| LoopState::load(&self.project));
-            if self.is_asked_to_stop(&state) {
-                return Parting::Exit(Exit::Stopped);
-            }
-            if let Ok(Some(status)) = child.try_wait() {
-                let had_session = LoopState::load(&self.project).session.is_some();
-                return Parting::Exit(Exit::Left { status, had_session });
-            }
-            self.survive(cron.keep(self.project.root(), &self.config.r#loop.schedule, state.wanted, self.clock));
-            self.survive(self.mind_dialogs(state.session.as_ref(), &mut spell));
-
-            let Some(session) = &state.session else { continue };
-            let is_idle = wake::is_idle(&state, spell.presence.as_ref());
-            let pulse = Pulse {
-                written: tick::last_sign_of_life(session),
-                is_idle,
-                has_tick: state.turn.is_some(),
-                is_called: spell.presence == Some(Presence::Idle)
-                    && (state.is_due(self.clock.now()) || state.wanted.is_some()),
+            self.dispatcher.clock.sleep(None);
+            let state = match self.poll() {
+                Ok(state) => state,
+                Err(reason) => return Next::End(reason),
             };
-            if life.0 != pulse {
-                life = (pulse, Instant::now());
+            if let Ok(Some(status)) = child.try_wait() {
+                return Next::Exited {
+                    status,
+                    had_session: self.dispatcher.state().is_ok_and(|state| state.session().is_some()),
+                };
             }
-            let (pulse, quiet, limit) = (&life.0, life.1.elapsed(), self.config.budget.tick_timeout);
-            if !is_idle {
-                if quiet > limit.0 && (pulse.has_tick || spell.presence == Some(Presence::Busy)) {
-                    return Parting::Relaunch { reason: super::headless::silent_for(limit), failed: true };
+            let presence = match state.session() {
+                Some(session) => agent::selected().presence(&session.id),
+                None => Some(Presence::Waiting(
+                    "a question before its first session, such as whether to trust the folder".into(),
+                )),
+            };
+            has_lost_hooks |= !self.dispatcher.project.has_shim();
+            let next = match has_lost_hooks {
+                true => self.replace_hooks(state.is_between_turns(presence.as_ref())),
+                false => self.schedule_tick(cron, &state).map(|()| None),
+            };
+            for next in [next, self.consult(&mut watchdog, &state, presence)] {
+                match next {
+                    Ok(Some(next)) => return next,
+                    other => self.report_error(other),
                 }
-            } else if pulse.has_tick {
-                if quiet > INTERRUPTED_AFTER {
-                    self.survive(self.close_interrupted_tick());
-                }
-            } else if pulse.is_called && quiet > DEAF_AFTER {
-                return Parting::Relaunch { reason: "the session no longer took its ticks".into(), failed: false };
-            } else if quiet > REST
-                && let Some(reason) = tick::reason_to_rotate(&self.project, &self.config, session)
-            {
-                return Parting::Relaunch { reason, failed: false };
             }
         }
     }
 
-    fn close_interrupted_tick(&self) -> Result<()> {
-        tick::spend::settle(&self.project, self.clock, None)?;
-        tick::abandon(&self.facts())?;
-        crate::transcript::publish_in_background(&self.project)
+    /// A checkout that removes our files unhooks the client, which may not recover when they return.
+    /// So we stop its ticks, enforce the budget from here, and relaunch it once the files are back.
+    fn replace_hooks(&self, is_between_turns: bool) -> Result<Option<Next>> {
+        let project = &self.dispatcher.project;
+        agent::selected().remove_scheduled_tick(project.root())?;
+        if is_between_turns {
+            return Ok(project.has_shim().then_some(Next::Relaunch(RotationReason::HooksLost, None)));
+        }
+        let relaunch =
+            |budget: Budget| Next::Relaunch(RotationReason::Failed(budget.to_string()), Some(Failure::BudgetSpent));
+        Ok(self.dispatcher.check_budget()?.map(relaunch))
     }
 
-    /// Reports a dialog that has outlasted the time in which we decline those that we can.
-    fn mind_dialogs(&self, session: Option<&Session>, spell: &mut Spell) -> Result<()> {
-        let presence = match session {
-            Some(session) => presence::of(&session.id),
-            None => Some(Presence::Waiting(
-                "a question before its first session, such as whether to trust the folder".into(),
-            )),
-        };
-        if presence != spell.presence {
-            if matches!(spell.presence, Some(Presence::Waiting(_))) {
-                troubles::clear(&self.project, Kind::Dialog)?;
+    fn consult(&self, watchdog: &mut Watchdog, state: &State, presence: Option<Presence>) -> Result<Option<Next>> {
+        let (dispatcher, session) = (&self.dispatcher, state.session());
+        let transcript =
+            session.and_then(|session| Some(agent::locate_transcript(&session.id, session.transcript.as_ref()?)));
+        let writes = transcript.iter().flat_map(|path| agent::session_transcripts(path));
+        let last_write = writes.filter_map(|path| path.metadata().ok()?.modified().ok()).max();
+        let relaunch = |reason, failure| Ok(Some(Next::Relaunch(reason, failure)));
+        match watchdog.observe(state, &dispatcher.context(), dispatcher.clock.uptime(), presence, last_write) {
+            Some(Verdict::TimedOut) => {
+                return relaunch(RotationReason::Timeout(dispatcher.config.budget.tick_timeout.0), Some(Failure::Other));
             }
-            *spell = Spell { presence, since: Instant::now(), is_reported: false };
+            Some(Verdict::Unresponsive) => return relaunch(RotationReason::Unresponsive, None),
+            Some(Verdict::AtRest) => {
+                return session
+                    .and_then(|it| self.rotation_reason(it))
+                    .map_or(Ok(None), |reason| relaunch(reason, None));
+            }
+            Some(Verdict::Interrupted) => {
+                dispatcher.send(Input::TurnAbandoned).and_then(|_| Job::Publish.spawn(&dispatcher.project))?
+            }
+            Some(Verdict::DialogIgnored(dialog)) => dispatcher.report_dialog(&dialog)?,
+            Some(Verdict::DialogClosed) => dispatcher.clear(AlertKind::Dialog)?,
+            None => {}
         }
-        if let Some(Presence::Waiting(dialog)) = &spell.presence
-            && spell.since.elapsed() > self.config.agent.answer_within.0 + Duration::from_secs(10)
-            && !std::mem::replace(&mut spell.is_reported, true)
-        {
-            background::report_dialog(&self.facts(), dialog)?;
-        }
-        Ok(())
+        Ok(None)
     }
 }

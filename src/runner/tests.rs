@@ -3,15 +3,21 @@
 use std::cell::{Cell, RefCell};
 use std::fs;
 
-use chrono::{DateTime, NaiveDate, TimeDelta, Timelike, Utc};
+use chrono::{DateTime, NaiveDateTime, TimeDelta, Timelike, Utc};
 use chrono_tz::Africa::Casablanca;
 
 use super::cron::Cron;
-use super::headless::{Attempt, Plan};
+use super::headless::Attempt;
 use super::*;
 use crate::agent::turn::Ending;
+use crate::dispatch::Dispatcher;
+use crate::engine::watchdog::{Verdict, Watchdog};
+use crate::engine::{Input, State};
+use crate::model::clock::{Calendar, Clock};
 use crate::model::schedule::Schedule;
-use crate::model::{Failure, Outcome};
+use crate::model::{AlertKind, Failure, Mode, Outcome, Presence};
+use crate::store::Project;
+use crate::store::journal::{self, Event};
 
 /// Casablanca's clocks go back on 15 February 2026, and forward on 22 March.
 const BEGINNING: &str = "2026-02-14T00:00:00Z";
@@ -22,9 +28,9 @@ struct Simulated {
     asleep: Cell<Option<(DateTime<Utc>, DateTime<Utc>)>>,
 }
 
-impl crate::model::clock::Calendar for Simulated {
-    fn date_of(&self, at: DateTime<Utc>) -> NaiveDate {
-        at.with_timezone(&Casablanca).date_naive()
+impl Calendar for Simulated {
+    fn local_time(&self, at: DateTime<Utc>) -> NaiveDateTime {
+        at.with_timezone(&Casablanca).naive_local()
     }
 
     fn slot_after(&self, schedule: &Schedule, after: DateTime<Utc>) -> DateTime<Utc> {
@@ -64,8 +70,8 @@ fn minutes(time: DateTime<Utc>) -> i64 {
 }
 
 fn ended(failure: Option<Failure>, session_usd: f64) -> Attempt {
-    let outcome = Outcome { failure, text: "all done".into(), session_usd, turns: 1, model: None, compactions: 0 };
-    Attempt { ending: Ending::Finished(outcome), steps: 0, limited: None }
+    let outcome = Outcome { failure, session_usd, turns: 1, ..Outcome::default() };
+    Attempt { ending: Ending::Finished(outcome), steps: 0, resets_at: None }
 }
 
 impl World {
@@ -73,7 +79,7 @@ impl World {
         let folder = tempfile::tempdir().unwrap();
         let project = Project::at(folder.path());
         fs::create_dir(project.path(".scaffold")).unwrap();
-        for (name, text) in [(".scaffold/config.toml", config), ("queue.md", queue), (".gitignore", "local/")] {
+        for (name, text) in [(".scaffold/config.toml", config), ("queue.md", queue), (".scaffold/hook", "")] {
             fs::write(project.path(name), text).unwrap();
         }
         for line in ["init", "config user.name T", "config user.email t@example.com", "config commit.gpgsign false"] {
@@ -87,14 +93,18 @@ impl World {
 
     /// `agent` is given the number of its call, from 1.
     fn run_until(&self, minute: i64, agent: impl Fn(usize) -> Attempt) {
-        let mut supervisor = Supervisor::begin(&self.project, Mode::Run, &self.clock).unwrap();
         let plan = Plan { once: false, until: Some(at(minute)) };
-        let (_, reason) = supervisor.keep_ticking(plan, &drop, &mut |_, _| {
+        let mut runner = Runner::begin(&self.project, Mode::Run, plan, &self.clock).unwrap();
+        let (_, reason) = runner.keep_ticking(&drop, &mut |_, _| {
             self.calls.borrow_mut().push(minutes(self.clock.now()));
             let call = self.calls.borrow().len();
             Ok(agent(call))
         });
-        supervisor.end(reason).unwrap();
+        runner.end(reason).unwrap();
+    }
+
+    fn state(&self) -> State {
+        Dispatcher::new(&self.project, &self.clock).state().unwrap()
     }
 
     fn work(&self, call: usize) {
@@ -102,7 +112,7 @@ impl World {
     }
 
     fn events(&self) -> impl Iterator<Item = Event> {
-        journal::read(&self.project, at(0)).entries.into_iter().map(|entry| entry.event)
+        journal::read(&self.project, at(0)).unwrap().entries.into_iter().map(|entry| entry.event)
     }
 
     fn slots(&self) -> Vec<DateTime<Utc>> {
@@ -160,13 +170,13 @@ fn an_agent_that_says_all_done_with_an_item_open_is_asked_again_ever_more_rarely
     world.run_until(DAY / 2, |_| ended(None, 0.0));
     assert_eq!(*world.calls.borrow(), [0, 7, 67, 187, 427]);
 
-    steer::tell(&world.project, "Try the other table", world.clock.now()).unwrap();
+    Dispatcher::new(&world.project, &world.clock).send(Input::Tell("Try the other table".into())).unwrap();
     world.run_until(DAY / 2 + 10, |_| ended(None, 0.0));
     assert_eq!(world.calls.borrow()[5..], [720, 727]);
 }
 
 #[test]
-fn an_outage_backs_off_up_to_two_hours_and_the_work_then_goes_on() {
+fn an_outage_backs_off_up_to_two_hours_and_the_work_then_continues() {
     let world = World::new("", "- Parse the table\n");
     world.run_until(500, |call| {
         if call > 5 {
@@ -175,14 +185,14 @@ fn an_outage_backs_off_up_to_two_hours_and_the_work_then_goes_on() {
         ended((call <= 5).then_some(Failure::Outage), 0.0)
     });
     assert_eq!(*world.calls.borrow(), [0, 7, 67, 187, 307, 427, 457, 487]);
-    assert!(troubles::current(&world.project).is_empty());
+    assert_eq!(world.state().alerts().count(), 0);
 }
 
 #[test]
 fn a_usage_limit_is_waited_out_to_the_minute_even_across_a_restart() {
     let world = World::new("", "- Parse the table\n");
     let agent = |call| match call {
-        1 => Attempt { limited: Some(at(200)), ..ended(Some(Failure::UsageLimit), 0.0) },
+        1 => Attempt { resets_at: Some(at(200)), ..ended(Some(Failure::UsageLimit), 0.0) },
         _ => ended(None, 0.0),
     };
     world.run_until(100, agent);
@@ -193,7 +203,7 @@ fn a_usage_limit_is_waited_out_to_the_minute_even_across_a_restart() {
 #[test]
 fn an_outage_during_paid_extra_use_does_not_wait_for_the_plans_reset() {
     let world = World::new("", "- Parse the table\n");
-    world.run_until(10, |_| Attempt { limited: Some(at(7 * DAY)), ..ended(Some(Failure::Outage), 0.0) });
+    world.run_until(10, |_| Attempt { resets_at: Some(at(7 * DAY)), ..ended(Some(Failure::Outage), 0.0) });
     assert_eq!(*world.calls.borrow(), [0, 7]);
 }
 
@@ -205,10 +215,10 @@ fn the_days_budget_holds_across_a_restart_until_local_midnight() {
         ended(None, 20.0 * call as f64)
     };
     world.run_until(300, agent);
-    assert!(troubles::current(&world.project).contains_key(&Kind::Budget));
+    assert!(world.state().alert(AlertKind::Budget).is_some());
     world.run_until(23 * 60 + 10, agent);
     assert_eq!(*world.calls.borrow(), [0, 7, 37, 23 * 60 + 7]);
-    assert!(troubles::current(&world.project).is_empty());
+    assert_eq!(world.state().alerts().count(), 0);
 }
 
 #[test]
@@ -220,7 +230,7 @@ fn a_config_broken_in_the_night_keeps_the_last_good_one() {
         ended(None, 0.0)
     });
     assert_eq!(*world.calls.borrow(), [0, 60, 120]);
-    assert!(troubles::current(&world.project)[&Kind::Config].what.contains("last good settings stay"));
+    assert!(world.state().alert(AlertKind::Config).unwrap().contains("last good settings still apply"));
 }
 
 #[test]
@@ -239,4 +249,30 @@ fn the_clients_task_is_renewed_long_before_it_expires_beside_the_users_own() {
         assert_eq!(*first, theirs);
         assert!(world.clock.now().timestamp_millis() - ours["createdAt"].as_i64().unwrap() < 4 * 86_400_000);
     }
+}
+
+#[test]
+fn a_refused_sign_in_is_retried_hourly_whatever_the_schedule() {
+    let world = World::new("[loop]\nschedule = '0 12 * * *'", "- Parse the table\n");
+    world.run_until(300, |call| ended((call <= 2).then_some(Failure::SignIn), 0.0));
+    assert_eq!(*world.calls.borrow(), [0, 60, 120]);
+    assert_eq!(world.state().alerts().count(), 0);
+}
+
+#[test]
+fn the_watchdog_times_out_a_busy_session_only_after_it_stops_writing() {
+    let world = World::new("", "");
+    let (dispatcher, mut watchdog) = (Dispatcher::new(&world.project, &world.clock), Watchdog::default());
+    let mut observe = |minute: u64, written: i64| {
+        let uptime = std::time::Duration::from_secs(minute * 60);
+        watchdog.observe(
+            &State::default(),
+            &dispatcher.context(),
+            uptime,
+            Some(Presence::Busy),
+            Some(at(written).into()),
+        )
+    };
+    assert_eq!([observe(0, 0), observe(59, 0), observe(60, 1), observe(120, 1)], [None, None, None, None]);
+    assert_eq!(observe(121, 1), Some(Verdict::TimedOut));
 }

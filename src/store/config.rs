@@ -8,7 +8,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{CONFIG, Project, cache};
+use super::database::Key;
+use super::project::{CONFIG, Project};
 use crate::error::user_error;
 use crate::model::schedule::Schedule;
 use crate::text;
@@ -16,7 +17,7 @@ use crate::text;
 /// The version of all that a project stores.
 pub const FORMAT: u64 = 1;
 const SIZE_LIMIT: u64 = 1 << 20;
-pub const LAST_GOOD: &str = "config.json";
+pub const LAST_GOOD: Key<Option<Config>> = Key::new("last-good-config");
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -86,7 +87,7 @@ impl TryFrom<Value> for Span {
         // Lower case, or humantime would read "3M" as months.
         let parsed = value.as_str().and_then(|span| humantime::parse_duration(&span.to_lowercase()).ok());
         parsed.filter(|span| *span <= YEAR).map(Self).ok_or_else(|| {
-            format!("{value} is no length of time up to a year; give its unit, as in \"90s\", \"3m\" or \"1h\"")
+            format!("{value} is not a duration of up to a year; give its unit, as in \"90s\", \"3m\" or \"1h\"")
         })
     }
 }
@@ -109,14 +110,15 @@ impl Config {
         Self::parse(&source)
     }
 
-    /// For work that must go on: a broken file gives the last good settings, and its error.
+    /// For work that must continue: a broken file gives the last good settings, and its error.
     pub fn load_or_last_good(project: &Project) -> (Self, Option<anyhow::Error>) {
         match Self::load(project) {
             Ok(config) => (config, None),
             Err(error) => {
                 // With no good settings known, the user's `log.redact` is unknown too.
                 let cautious = || Self { log: Log { commit: false, ..Log::default() }, ..Self::default() };
-                let last_good: Option<Self> = cache::load(&project.local(LAST_GOOD));
+                // Whoever spends money reads the store too, and reports it if that fails.
+                let last_good = project.store().get(&LAST_GOOD).ok().flatten();
                 (last_good.unwrap_or_else(cautious), Some(error))
             }
         }
@@ -135,8 +137,7 @@ impl Config {
     }
 
     pub fn remember_as_good(&self, project: &Project) -> Result<()> {
-        let (path, json) = (project.local(LAST_GOOD), serde_json::to_vec(self)?);
-        if std::fs::read(&path).is_ok_and(|known| known == json) { Ok(()) } else { cache::save(&path, self) }
+        project.store().update(&LAST_GOOD, |known| *known = Some(self.clone()))
     }
 
     pub fn parse(source: &str) -> Result<Self> {
@@ -166,7 +167,7 @@ impl Config {
                 }
                 let alone = serde_json::from_value::<Self>(json!({ section: { key: value } }));
                 if let Err(cause) = alone.map_err(|error| error.to_string()).and_then(|alone| alone.check()) {
-                    let what = format!("{}: {name}: {cause}", place(source, key));
+                    let what = format!("{}: {name}: {cause}", location(source, key));
                     return Err(user_error(what, "correct it, or remove the line to get the default"));
                 }
             }
@@ -191,12 +192,12 @@ impl Config {
 /// The `[log]` and `[git]` tables, any other that holds one of their settings, and the `format`.
 fn tables_for_log(source: &str) -> String {
     let lines: Vec<&str> = source.lines().map(str::trim).collect();
-    let bears = |line: &&str| {
+    let affects_log = |line: &&str| {
         let name = line.trim_start_matches(['[', ' ', '"', '\'']).to_lowercase();
         ["log", "git", "redact", "commit", "push", "format"].iter().any(|start| name.starts_with(start))
     };
     let tables = lines.chunk_by(|_, next| !next.starts_with('['));
-    tables.filter(|table| table.iter().any(bears)).collect::<Vec<_>>().concat().join("\n")
+    tables.filter(|table| table.iter().any(affects_log)).collect::<Vec<_>>().concat().join("\n")
 }
 
 fn lower_case_keys(table: Map<String, Value>) -> Map<String, Value> {
@@ -214,7 +215,7 @@ fn check_format(format: Option<Value>) -> Result<()> {
             format!("install a newer scaffold, one that reads format {newer}"),
         )),
         Some(_) => {
-            Err(user_error(format!("{CONFIG}: `format` is no known format"), format!("write `format = {FORMAT}`")))
+            Err(user_error(format!("{CONFIG}: `format` is not a known format"), format!("write `format = {FORMAT}`")))
         }
     }
 }
@@ -229,11 +230,11 @@ fn unknown(source: &str, name: &str, key: &str, known: &Value) -> anyhow::Error 
         Some((section, _)) => format!("did you mean `{section}.{key}`? It belongs under [{section}]"),
         None => text::did_you_mean(name, names.iter().map(String::as_str)),
     };
-    user_error(format!("{}: unknown setting `{name}`", place(source, key)), hint)
+    user_error(format!("{}: unknown setting `{name}`", location(source, key)), hint)
 }
 
 /// The file and, if it can be found, the line on which `key` is set.
-fn place(source: &str, key: &str) -> String {
+fn location(source: &str, key: &str) -> String {
     let sets_key = |line: &str| line.trim_start_matches([' ', '\t', '[']).to_lowercase().starts_with(key);
     source.lines().position(sets_key).map_or(CONFIG.into(), |index| format!("{CONFIG}:{}", index + 1))
 }
@@ -261,7 +262,7 @@ mod tests {
         let project = Project::at(folder.path());
         let good = "format = 1\n[log]\nredact = [\n  'A',\n]\n[git]\npush = true\n";
         Config::parse(good).unwrap().remember_as_good(&project).unwrap();
-        for (from, to, goes_on) in [
+        for (from, to, continues) in [
             ("[log]", "[loop]\nshedule = 1\n[log]", true),
             ("[git]", "[budget\n[git]", true),
             ("'A',", "'A',\n  'B,", false),
@@ -273,12 +274,12 @@ mod tests {
         ] {
             std::fs::write(project.path(CONFIG), good.replace(from, to)).unwrap();
             assert!(Config::load(&project).is_err());
-            assert_eq!(Config::load_for_log(&project).1.is_none(), goes_on, "{to}");
+            assert_eq!(Config::load_for_log(&project).1.is_none(), continues, "{to}");
         }
     }
 
     #[test]
-    fn errors_name_the_line_the_cause_and_the_mend() {
+    fn errors_name_the_line_the_cause_and_the_fix() {
         for (source, expected) in [
             (
                 "[loop]\nshedule = '* * * * *'",

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::{Project, cache, user_state_dir};
+use super::cache;
+use super::project::{Project, user_state_dir};
+use crate::error::OrLog;
 
 fn file() -> Option<PathBuf> {
     Some(user_state_dir()?.join("projects.json"))
@@ -20,11 +22,14 @@ pub fn remove(project: &Project) {
 
 fn change(change: impl FnOnce(&mut BTreeSet<PathBuf>) -> bool) {
     if let Some(file) = file() {
-        let _ = cache::update(&file, change);
+        cache::update(&file, change).or_log("update the list of projects");
     }
 }
 
-/// Their roots. Some may have moved or gone since.
-pub fn roots() -> BTreeSet<PathBuf> {
-    file().map(|file| cache::load(&file)).unwrap_or_default()
+/// The projects that are still there, and the roots of those that were moved or deleted.
+pub fn projects() -> (Vec<Project>, Vec<PathBuf>) {
+    let roots: BTreeSet<PathBuf> = file().map(|file| cache::load(&file)).unwrap_or_default();
+    let (present, gone): (Vec<_>, _) =
+        roots.into_iter().partition(|root| Project::find(root).is_ok_and(|it| it.root() == root));
+    (present.iter().map(|root| Project::at(root)).collect(), gone)
 }

@@ -1,5 +1,6 @@
-//! Reading `sessions/` back: our folders of parts, and the single files that cleanvibe leaves.
+//! Reads `sessions/`: our folders of parts, and the single files that cleanvibe leaves.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -9,7 +10,9 @@ use chrono::{DateTime, Utc};
 
 use super::names::PartName;
 use crate::agent::lines::Reader;
+use crate::model::transcript::{Entry, TICK_RECORD};
 use crate::store::SESSIONS;
+use crate::sys;
 
 /// One transcript: a session's, or one subagent's.
 #[derive(Debug)]
@@ -28,12 +31,34 @@ impl Transcript {
         Reader::new(Joined { waiting: self.parts.clone().into_iter(), open: None })
     }
 
-    /// Drops the parts that end before `since`, which takes no more than a look at their ends.
+    /// Drops the parts that end before `since`, reading only their ends.
     pub fn drop_before(&mut self, since: DateTime<Utc>) {
         let last_old = self.parts.iter().rposition(|part| last_time(part).is_some_and(|last| last < since));
         self.parts.drain(..last_old.map_or(0, |index| index + 1));
-        self.bytes = self.parts.iter().flat_map(|part| part.metadata()).map(|about| about.len()).sum();
+        self.bytes = self.parts.iter().flat_map(|part| part.metadata()).map(|metadata| metadata.len()).sum();
     }
+}
+
+/// The highest tick number in the latest sessions. The search is bounded, since old logs have no numbers.
+pub fn last_logged_tick(root: &Path) -> u64 {
+    const SESSIONS_WITH_TICKS: usize = 3;
+    let newest_first = |folder: &Path| {
+        let mut paths: Vec<PathBuf> = sys::fs::entries(folder).map(|entry| entry.path()).collect();
+        paths.sort_by_key(|path| Reverse((PartName::parse(path).map(|name| name.number), path.clone())));
+        paths
+    };
+    let highest_in = |part: &PathBuf| {
+        let bytes = std::fs::read(part).ok()?;
+        let start = memchr::memmem::rfind(&bytes, format!("{{\"type\":\"{TICK_RECORD}\"").as_bytes())?;
+        if let Entry::Tick(tick) = Reader::new(&bytes[start..]).next()?.entry { Some(tick.number) } else { None }
+    };
+    let mut parts_left = 400_usize;
+    let of_session = |folder: &PathBuf| {
+        let parts =
+            newest_first(folder).into_iter().filter(|path| PartName::parse(path).is_some_and(|it| it.agent.is_none()));
+        parts.take(parts_left).inspect(|_| parts_left -= 1).find_map(|part| highest_in(&part))
+    };
+    newest_first(&root.join(SESSIONS)).iter().filter_map(of_session).take(SESSIONS_WITH_TICKS).max().unwrap_or(0)
 }
 
 fn last_time(part: &Path) -> Option<DateTime<Utc>> {
@@ -57,7 +82,7 @@ pub fn transcripts(root: &Path) -> Vec<Transcript> {
             Some(name) => ((name.session, name.agent), name.number),
             None => ((path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), None), 0),
         };
-        found.entry(key).or_default().push((number, path.into(), file.metadata().map_or(0, |about| about.len())));
+        found.entry(key).or_default().push((number, path.into(), file.metadata().map_or(0, |metadata| metadata.len())));
     }
     let mut all = Vec::new();
     for ((session, agent), mut parts) in found {

@@ -1,12 +1,9 @@
-//! Our commit. It is built on an index of its own, so that the user's hooks and signing can take
-//! their time, or refuse, with nothing locked or staged. Only then does the project change.
+//! The log's commit. It is built on an index of its own and runs no git hooks, so that it never
+//! touches the user's files or staged changes.
 
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
+use std::ffi::OsString;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -14,26 +11,27 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::parts::put;
 use super::repo::{Head, Repo};
-use crate::error::user_error;
-use crate::git::{self, Git, list};
-use crate::store::{Project, SESSIONS, cache};
-use crate::sys::process;
+use crate::error::{OrLog, user_error};
+use crate::git::{self, list};
+use crate::store::{Key, Project, SESSIONS};
+use crate::sys::{self, process};
 
-/// For each of the user's hooks, and for signing.
-const TIME_LIMIT: Duration = Duration::from_secs(120);
-const LANDING: &str = "log/landing.json";
+const AUTHOR: &str = "scaffold";
+/// For signing, and for git's garbage collection.
+const TIMEOUT: Duration = Duration::from_secs(120);
+pub const LANDING: Key<Landing> = Key::new("log/landing");
 
-/// The index goes first: a commit made between the steps then includes the log. In the other
-/// order it would delete it. One shell runs them all, so that our death cannot part them.
+/// The index is updated before the branch, so that a commit made between the two includes the log
+/// instead of deleting it. One shell runs both steps, so that our death cannot separate them.
 ///
 /// Another git may meanwhile write back an index that it read before ours, as `commit` and `rebase --abort` do.
-/// The next commit would then delete the log, so the index is looked at once more.
+/// The next commit would then delete the log, so the index is checked once more.
 const LAND: &str = r#"
 is_on() { test "$(git symbolic-ref -q HEAD)" = "$1"; }
 stage() {
     git update-index -z --add --replace --index-info <"$1/entries" || return
+    xargs -0 rm -f -- <"$1/removed"
     # Without -u it needs no lock. Old files beside new entries would be staged by the next `git add -A`.
     git checkout-index -z -f -u --stdin <"$1/ours" || git checkout-index -z -f --stdin <"$1/ours"
 }
@@ -46,25 +44,25 @@ exit 0"#;
 pub struct Draft<'a> {
     pub repo: &'a Repo,
     pub head: &'a Head,
-    /// A folder to work in. Our files are under [`drafts`] of it.
     pub scratch: &'a Path,
+    /// Our files, which are under [`drafts`]. One that is not there is removed.
     pub ours: BTreeSet<PathBuf>,
     /// Committed as they are in the work tree.
-    pub theirs: Vec<PathBuf>,
+    pub briefs: Vec<PathBuf>,
 }
 
-pub struct Made {
-    pub commit: String,
+pub struct Commit {
+    pub id: String,
     subject: String,
-    ours: Vec<PathBuf>,
-    theirs: Vec<PathBuf>,
+    pub landing: Landing,
 }
 
-/// What a landing was about to change, kept until it has ended one way or the other.
-#[derive(Default, Serialize, Deserialize)]
-struct Landing {
+/// The paths that a commit is about to change, kept until it is known whether the branch moved.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Landing {
     ours: Vec<OsString>,
-    theirs: Vec<OsString>,
+    #[serde(alias = "theirs")]
+    briefs: Vec<OsString>,
 }
 
 /// The folder that stands for the project's.
@@ -73,168 +71,100 @@ pub fn drafts(repo: &Repo, scratch: &Path) -> PathBuf {
 }
 
 impl Draft<'_> {
-    /// Makes a commit that no branch holds yet. `None` if it would change nothing.
-    /// `subject` is given the number of the user's files in it.
-    pub fn make(&self, subject: impl FnOnce(usize) -> String) -> Result<Option<Made>> {
+    /// Makes a commit that is on no branch yet, or `None` if it would be empty. `subject` is given the number of briefs.
+    pub fn commit(&self, subject: impl FnOnce(usize) -> String) -> Result<Option<Commit>> {
         let (repo, base) = (self.repo, self.repo.base(self.head)?);
         let add = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
         git::output(&mut self.git(&["read-tree", &base]))?;
         if !self.ours.is_empty() {
-            let tree = self.scratch.join("tree");
-            let mut command = self.git(&add);
-            repo.feed(
-                command.current_dir(&tree).env("GIT_DIR", &repo.git_dir).env("GIT_WORK_TREE", &tree),
-                &repo.full(&self.ours),
-            )?;
+            let (mut command, tree) = (self.git(&add), self.scratch.join("tree"));
+            command.current_dir(&tree).env("GIT_DIR", &repo.own_dir).env("GIT_WORK_TREE", &tree);
+            git::output_with_input(&mut command, &repo.list_from_top(&self.ours))?;
         }
-        if !self.theirs.is_empty() {
-            repo.feed(&mut self.git(&add), &repo.full(&self.theirs))?;
+        if !self.briefs.is_empty() {
+            git::output_with_input(&mut self.git(&add), &repo.list_from_top(&self.briefs))?;
         }
-        // Fixed before the hooks run: one that stages files must not slip the user's work in.
         let tree = String::from_utf8(git::output(&mut self.git(&["write-tree"]))?)?.trim().to_owned();
 
         let changes = git::output(&mut self.git(&["diff-tree", "-r", "-z", "--no-renames", &base, &tree]))?;
-        let changes: Vec<PathBuf> = list::read(&changes).collect();
-        let (mut entries, mut ours, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
-        for change in changes.chunks_exact(2) {
-            let about = change[0].to_string_lossy();
-            let [_, mode, _, blob, _] = about.split(' ').collect::<Vec<_>>()[..] else {
-                bail!("git printed `{about}`")
+        let (mut entries, mut written, mut removed, mut landing) =
+            (Vec::new(), Vec::new(), Vec::new(), Landing::default());
+        for change in list::read(&changes).collect::<Vec<_>>().chunks_exact(2) {
+            let header = change[0].to_string_lossy();
+            let [_, mode, _, blob, status] = header.split(' ').collect::<Vec<_>>()[..] else {
+                bail!("git printed `{header}`")
             };
-            entries.extend([format!("{mode} {blob}\t").as_bytes(), change[1].as_os_str().as_bytes(), b"\0"].concat());
-            let path = change[1].strip_prefix(&repo.prefix)?.to_owned();
-            if self.ours.contains(&path) { ours.push(path) } else { theirs.push(path) }
+            entries.extend([format!("{mode} {blob}\t").as_bytes(), sys::fs::path_bytes(&change[1]), b"\0"].concat());
+            let path = change[1].strip_prefix(&repo.prefix)?;
+            if self.ours.contains(path) {
+                landing.ours.push(path.into());
+                if status == "D" { &mut removed } else { &mut written }.push(change[1].clone());
+            } else {
+                landing.briefs.push(path.into());
+            }
         }
-        if changes.is_empty() {
+        if entries.is_empty() {
             return Ok(None);
         }
-        put(&self.scratch.join("entries"), &entries)?;
-        put(&self.scratch.join("ours"), &repo.full(&ours))?;
-        let subject = subject(theirs.len());
-        Ok(Some(Made { commit: self.commit(&tree, &subject)?, subject, ours, theirs }))
+        for (name, bytes) in [("entries", entries), ("ours", list::write(written)), ("removed", list::write(removed))] {
+            sys::fs::replace(&self.scratch.join(name), &bytes, 0o600)?;
+        }
+        let subject = subject(landing.briefs.len());
+        Ok(Some(Commit { id: self.commit_tree(&tree, &subject)?, subject, landing }))
     }
 
-    fn commit(&self, tree: &str, subject: &str) -> Result<String> {
-        let file = self.scratch.join("COMMIT_EDITMSG");
-        put(&file, git::message(subject, git::LOG_COMMIT).as_bytes())?;
-        let index = self.scratch.join("index");
-        self.hook("pre-commit", &[], Some(&index))?;
-        self.hook("prepare-commit-msg", &[file.as_ref(), "message".as_ref()], Some(&index))?;
-        self.hook("commit-msg", &[file.as_ref()], Some(&index))?;
-        let mut message = fs::read_to_string(&file)?;
-        let trailer = format!("{}: {}", git::TRAILER, git::LOG_COMMIT);
-        // Without its trailer in the last paragraph, it would count as the agent's work.
-        if !message.trim_end().rsplit("\n\n").next().is_some_and(|last| last.lines().any(|line| line == trailer)) {
-            message = git::message(message.trim_end(), git::LOG_COMMIT);
-        }
-
+    fn commit_tree(&self, tree: &str, subject: &str) -> Result<String> {
         let mut command = self.git(&["commit-tree", tree]);
-        command.args(self.head.commit.iter().flat_map(|parent| ["-p", parent]));
+        command.args(self.head.commit.iter().flat_map(|parent| ["-p", parent])).env("GIT_AUTHOR_NAME", AUTHOR);
         if self.repo.git.run(["config", "--type=bool", "commit.gpgSign"]).is_ok_and(|signs| signs == "true") {
             command.arg("-S");
         }
-        let hint = "check that `git commit` works here without asking for anything";
-        Ok(run("git commit", &mut command, message.as_bytes(), hint)?.trim().into())
+        let finished = process::run_limited(&mut command, git::message(subject, git::LOG_COMMIT).as_bytes(), TIMEOUT)?;
+        let cause = match finished {
+            _ if finished.succeeded() => return Ok(finished.stdout.trim().into()),
+            _ if finished.timed_out => format!("timed out after {} seconds", TIMEOUT.as_secs()),
+            _ => format!("failed: {}", finished.stderr),
+        };
+        Err(user_error(format!("git commit {cause}"), "check that `git commit` works here without prompting"))
     }
 
-    /// Moves the branch to `made`, if it is still where we saw it. `lock` is held until that is over.
-    pub fn land(&self, project: &Project, made: &Made, lock: &File) -> Result<()> {
-        let names = |paths: &[PathBuf]| paths.iter().map(Into::into).collect();
-        cache::save(&project.local(LANDING), &Landing { ours: names(&made.ours), theirs: names(&made.theirs) })?;
+    /// Moves the branch to `commit`, if it is still where we saw it. `lock` is held until that has finished.
+    pub fn land(&self, commit: &Commit, lock: &File) -> Result<()> {
         let old = self.head.commit.as_deref().unwrap_or_default();
-        let mut command = self.shell(LAND);
-        command.arg("sh").arg(self.scratch).args([&self.head.branch, &made.commit, old, &made.subject]);
+        let mut command = self.repo.git().configure(process::shell(LAND));
+        command.arg("sh").arg(self.scratch).args([&self.head.branch, &commit.id, old, &commit.subject]);
         command.arg(self.repo.prefix.join(SESSIONS));
-        let landed = command.process_group(0).stdin(lock.try_clone()?).output()?;
-        if !landed.status.success() {
-            // If this fails too, the record stays for the next publisher.
-            let _ = undo_landing(project, self.repo);
-            bail!("git failed: {}", String::from_utf8_lossy(&landed.stderr).trim());
+        let output = process::own_group(&mut command).stdin(lock.try_clone()?).output()?;
+        if !output.status.success() {
+            bail!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim());
         }
-        fs::remove_file(project.local(LANDING))?;
         Ok(())
     }
 
-    /// What `git commit` does once the commit stands. Nothing here can take it back.
-    pub fn follow_up(&self, made: &Made) {
-        if !made.theirs.is_empty() {
-            let _ = self.repo.feed(&mut self.repo.git.command(["update-index", "-q", "--refresh"]), b"");
+    /// The housekeeping that `git commit` would do.
+    pub fn follow_up(&self, commit: &Commit) {
+        if !commit.landing.briefs.is_empty() {
+            git::output_with_input(&mut self.repo.git.command(["update-index", "-q", "--refresh"]), b"")
+                .or_log("refresh the index");
         }
-        let _ = self.hook("post-commit", &[], None);
         if !self.repo.git.run(["config", "--type=bool", "maintenance.auto"]).is_ok_and(|runs| runs == "false") {
-            let _ = process::run_limited(&mut self.repo.git.command(["gc", "--auto", "--quiet"]), b"", TIME_LIMIT);
+            process::run_limited(&mut self.repo.git.command(["gc", "--auto", "--quiet"]), b"", TIMEOUT)
+                .or_log("run git gc");
         }
-    }
-
-    fn hook(&self, name: &str, args: &[&OsStr], index: Option<&Path>) -> Result<()> {
-        let path = self.repo.hooks.join(name);
-        if !path.metadata().is_ok_and(|about| about.is_file() && about.permissions().mode() & 0o111 != 0) {
-            return Ok(());
-        }
-        // Through a shell, as git would run a hook that has no `#!` line.
-        let mut command = self.shell(r#""$0" "$@""#);
-        command.arg(path).args(args).env("GIT_EDITOR", ":").envs(index.map(|index| ("GIT_INDEX_FILE", index)));
-        let hint = "let the hook pass commits of sessions/, or set `log.commit = false`";
-        run(&format!("git's {name} hook"), &mut command, b"", hint).map(drop)
     }
 
     /// At the top of the work tree, on our own index.
     fn git(&self, args: &[&str]) -> Command {
-        let mut command =
-            Git::at(&self.repo.top).command(["-c", "core.splitIndex=false", "-c", "core.fsmonitor=false"]);
+        let mut command = self.repo.git().command(["-c", "core.splitIndex=false", "-c", "core.fsmonitor=false"]);
         command.args(args).env("GIT_INDEX_FILE", self.scratch.join("index"));
         command
     }
-
-    /// At the top of the work tree, in the environment that we give git.
-    fn shell(&self, line: &str) -> Command {
-        let mut shell = process::shell(line);
-        for (name, value) in self.repo.git.command([""; 0]).get_envs() {
-            match value {
-                Some(value) => shell.env(name, value),
-                None => shell.env_remove(name),
-            };
-        }
-        shell.current_dir(&self.repo.top);
-        shell
-    }
 }
 
-fn run(what: &str, command: &mut Command, input: &[u8], hint: &str) -> Result<String> {
-    let finished = process::run_limited(command, input, TIME_LIMIT)?;
-    if finished.timed_out {
-        return Err(user_error(format!("{what} took more than {} seconds", TIME_LIMIT.as_secs()), hint));
-    }
-    if !finished.succeeded() {
-        return Err(user_error(format!("{what} failed: {} {}", finished.stderr, finished.stdout), hint));
-    }
-    Ok(finished.stdout)
-}
-
-/// Clears up after a landing that did not end. If the branch did move, this changes nothing.
+/// Cleans up after a landing that did not finish. If the branch did move, this changes nothing.
 pub fn undo_landing(project: &Project, repo: &Repo) -> Result<()> {
-    let record = project.local(LANDING);
-    if record.exists() {
-        let Landing { ours, theirs } = cache::load(&record);
-        let paths = |names: Vec<OsString>| names.into_iter().map(PathBuf::from).collect::<Vec<_>>();
-        restore(repo, &paths(ours), &paths(theirs))?;
-        fs::remove_file(record)?;
-    }
-    Ok(())
-}
-
-/// Makes our files as HEAD has them, and unstages the user's.
-pub fn restore(repo: &Repo, ours: &[PathBuf], theirs: &[PathBuf]) -> Result<()> {
-    if ours.is_empty() && theirs.is_empty() {
-        return Ok(());
-    }
-    let reset = ["--literal-pathspecs", "reset", "-q", "--pathspec-from-file=-", "--pathspec-file-nul"];
-    repo.feed(&mut repo.git.command(reset), &list::write(ours.iter().chain(theirs)))?;
-    let tracked = git::output(&mut repo.git.command(["ls-files", "-z"]))?;
-    let tracked: BTreeSet<PathBuf> = list::read(&tracked).collect();
-    let (tracked, untracked): (Vec<_>, Vec<_>) = ours.iter().partition(|path| tracked.contains(*path));
-    for path in untracked {
-        let _ = fs::remove_file(repo.root.join(path));
-    }
-    repo.feed(&mut repo.git.command(["checkout-index", "-z", "-f", "-u", "--stdin"]), &list::write(tracked)).map(drop)
+    let Landing { ours, briefs } = project.store().get(&LANDING)?;
+    let paths = |names: Vec<OsString>| names.into_iter().map(PathBuf::from).collect::<Vec<_>>();
+    repo.restore(&paths(ours), &paths(briefs))?;
+    project.store().update(&LANDING, |landing| *landing = Landing::default())
 }

@@ -11,15 +11,16 @@ use super::repo::{Repo, Tree};
 use crate::agent;
 use crate::model::transcript::Line;
 use crate::store::{Project, SESSIONS};
+use crate::{git, sys};
 
 /// A log counts as published while one of these has it.
-pub const KEEPERS: [&str; 3] = ["HEAD", "--branches", "--remotes"];
+pub const LASTING_REFS: [&str; 3] = ["HEAD", "--branches", "--remotes"];
 
 /// Every part of `session` that was ever committed, each in its fullest version.
 pub fn committed(repo: &Repo, session: &str) -> Result<Tree> {
     let folders = format!(":(glob){SESSIONS}/*_{session}/*.jsonl");
     let options = "log --ignore-missing --full-history --no-follow --root --raw --no-abbrev --no-renames --relative";
-    let selection = ["--format=", "--diff-filter=AM"].into_iter().chain(KEEPERS).chain(["--", &folders]);
+    let selection = ["--format=", "--diff-filter=AM"].into_iter().chain(LASTING_REFS).chain(["--", &folders]);
     let changes = repo.git.run(options.split(' ').chain(selection))?;
     let versions: Vec<(&str, &str)> =
         changes.lines().filter_map(|change| Some((change.split_once('\t')?.1, change.split(' ').nth(3)?))).collect();
@@ -27,7 +28,8 @@ pub fn committed(repo: &Repo, session: &str) -> Result<Tree> {
         return Ok(Tree::new());
     }
     let blobs: String = versions.iter().map(|(_, blob)| format!("{blob}\n")).collect();
-    let sizes = repo.feed(&mut repo.git.command(["cat-file", "--batch-check=%(objectsize)"]), blobs.as_bytes())?;
+    let sizes =
+        git::output_with_input(&mut repo.git.command(["cat-file", "--batch-check=%(objectsize)"]), blobs.as_bytes())?;
     let mut fullest: BTreeMap<&str, (u64, &str)> = BTreeMap::new();
     for ((path, blob), size) in versions.into_iter().zip(String::from_utf8_lossy(&sizes).lines()) {
         let version = (size.parse().unwrap_or_default(), blob);
@@ -39,7 +41,7 @@ pub fn committed(repo: &Repo, session: &str) -> Result<Tree> {
 /// The paths of the parts of `session` that are kept out of git.
 pub fn private(project: &Project, session: &str) -> Vec<String> {
     let names_in = |folder: &str| -> Vec<String> {
-        let entries = project.path(folder).read_dir().into_iter().flatten().flatten();
+        let entries = sys::fs::entries(&project.path(folder));
         entries.map(|entry| format!("{folder}/{}", entry.file_name().to_string_lossy())).collect()
     };
     let folders = names_in(PRIVATE).into_iter().filter(|folder| folder.ends_with(session));
@@ -55,7 +57,7 @@ pub struct Logged {
 #[derive(Default)]
 struct Count {
     logged: u32,
-    met: u32,
+    matched: u32,
 }
 
 impl Logged {
@@ -81,17 +83,17 @@ impl Logged {
     pub fn add(&mut self, line: &Line, bytes: &[u8]) {
         let count = self.counts.entry(identity(line, bytes)).or_default();
         count.logged += 1;
-        count.met = count.logged;
+        count.matched = count.logged;
     }
 
     /// Starts on another batch, which may repeat each line once more.
     pub fn start_over(&mut self) {
-        self.counts.values_mut().for_each(|count| count.met = 0);
+        self.counts.values_mut().for_each(|count| count.matched = 0);
     }
 
     pub fn repeats(&mut self, line: &Line, bytes: &[u8]) -> bool {
-        let unmet = self.counts.get_mut(&identity(line, bytes)).filter(|count| count.met < count.logged);
-        unmet.map(|count| count.met += 1).is_some()
+        let unmatched = self.counts.get_mut(&identity(line, bytes)).filter(|count| count.matched < count.logged);
+        unmatched.map(|count| count.matched += 1).is_some()
     }
 }
 

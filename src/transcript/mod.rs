@@ -1,31 +1,32 @@
-//! The session log: transcript → [`spool`] → [`parts`] → [`commit`].
+//! The session log: a transcript is [`collect`]ed into the store's spool, split into [`parts`], and committed.
 //!
-//! A line leaves the spool only once git holds it. After anything unusual (a crash, lost state, a
-//! replaced transcript, a reset) lines are spooled again, in a batch marked as one that may repeat,
-//! and the publisher leaves out those that [`history`] already has. So no fault needs a cure of its own.
+//! A line leaves the spool only once git has it. After anything unusual (a crash, a rebuilt store, a
+//! replaced transcript, a reset) lines are spooled again and marked as possible duplicates, and the
+//! publisher leaves out those that are in the log's [`history`]. One mechanism thus covers every fault.
 
 mod archive;
 mod assignments;
+mod collect;
 mod commit;
 mod history;
-mod ledger;
 mod markdown;
 mod names;
 mod parts;
 mod publish;
 mod push;
+mod recovery;
 mod redact;
 mod repo;
-mod spool;
-mod watch;
+pub mod sources;
 
-pub use archive::{Transcript, transcripts};
+pub use archive::{Transcript, last_logged_tick, transcripts};
+pub use collect::{collect, has_unread_besides, unpublished_bytes};
+pub use commit::LANDING;
 #[cfg(test)]
 pub use markdown::render;
 pub use names::PartName;
-pub use publish::{Also, NOT_COMMITTED, publish, publish_in_background, wait_for_publisher};
+pub use publish::{Extras, join_queue, publish, wait_for_publisher};
 pub use push::push_now;
+pub use recovery::RECENT_PARTS;
 pub use redact::{Redactor, excerpt, holds_secret, redact};
-pub use repo::why_git_is_busy;
-pub use spool::{collect, has_unread_besides, unpublished_bytes};
-pub use watch::{expect_reply, watch};
+pub use repo::{has_commit_hooks, why_git_is_busy};

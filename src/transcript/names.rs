@@ -1,5 +1,5 @@
 //! Where a transcript goes: `sessions/2026-03-14_0907_<session>/001.jsonl`, and a subagent's
-//! beside it as `agent-<id>.001.jsonl`. Each has a `.md` twin.
+//! beside it as `agent-<id>.001.jsonl`. Each has a `.md` file beside it.
 
 use std::path::Path;
 
@@ -44,11 +44,11 @@ pub fn folder(session: &str, started: DateTime<Utc>) -> String {
 }
 
 /// The Markdown beside a part.
-pub fn twin(jsonl: &str) -> String {
+pub fn markdown_path(jsonl: &str) -> String {
     format!("{}md", jsonl.trim_end_matches("jsonl"))
 }
 
-/// Names a transcript in our state: `<session>` or `<session>.<agent>`.
+/// Names a transcript in the store: `<session>` or `<session>.<agent>`.
 pub fn stream(session: &str, agent: Option<&str>) -> String {
     agent.map_or(session.into(), |agent| format!("{session}.{agent}"))
 }
@@ -58,7 +58,7 @@ pub fn split(stream: &str) -> (&str, Option<&str>) {
     stream.split_once('.').map_or((stream, None), |(session, agent)| (session, Some(agent)))
 }
 
-/// As much of an id as a person needs.
+/// As much of an id as a reader needs.
 pub fn short(id: &str) -> String {
     id.trim_start_matches("agent-").chars().take(8).collect()
 }

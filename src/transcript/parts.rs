@@ -1,33 +1,32 @@
 //! Turns waiting lines into parts, in a folder of drafts. The project itself is not touched.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::io::Read;
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use chrono::{DateTime, Utc};
 
 use super::history::{self, Logged};
 use super::markdown;
-use super::names::{self, PRIVATE, PartName};
+use super::names::{self, PartName};
 use super::redact::Redactor;
 use super::repo::{Repo, Tree};
-use super::spool::{Batch, Waiting};
-use crate::agent::lines::RawLines;
 use crate::model::transcript::{Entry, Line};
-use crate::store::{Project, SESSIONS};
+use crate::store::Project;
+use crate::store::spool::Chunk;
+use crate::sys;
 
 /// Past this size a part ends at the next prompt; past twice this, at the next step.
-/// Each commit stores the open part anew, so it is small; forges also show only small files.
+/// Each commit stores the open part again, so it is small; forges also show only small files.
 const PART_SIZE: usize = 256 << 10;
 
 pub struct Drafter<'a> {
-    pub project: &'a Project,
+    pub project: Project,
     pub repo: Option<&'a Repo>,
     /// Stands for the project's folder.
     pub drafts: &'a Path,
-    pub private: bool,
+    /// `sessions`, or its private folder.
+    pub folder: &'a str,
     /// The paths of parts that exist or once did. New ones are numbered after them.
     pub taken: Vec<String>,
     /// What the part at a path holds, if lines may be added to it.
@@ -38,10 +37,16 @@ pub struct Drafter<'a> {
 
 #[derive(Default)]
 pub struct Drafted {
-    /// The JSONL files, each of which has its twin.
+    /// The JSONL files.
     pub parts: Vec<String>,
-    /// Streams whose batches were not as they had been written.
-    pub damaged: Vec<String>,
+    /// The numbers of the ticks that were added to them.
+    pub ticks: BTreeSet<u64>,
+}
+
+impl Drafted {
+    pub fn files(&self) -> impl Iterator<Item = String> {
+        self.parts.iter().flat_map(|path| [names::markdown_path(path), path.clone()])
+    }
 }
 
 struct Part {
@@ -50,26 +55,23 @@ struct Part {
 }
 
 impl Drafter<'_> {
-    pub fn draft(&self, waiting: &Waiting) -> Result<Drafted> {
-        let mut sessions: BTreeMap<&str, Vec<(&String, &Vec<Batch>)>> = BTreeMap::new();
-        for (stream, batches) in waiting {
-            sessions.entry(names::split(stream).0).or_default().push((stream, batches));
-        }
+    pub fn draft(&self, chunks: &[Chunk]) -> Result<Drafted> {
+        let may_repeat = |chunks: &[Chunk]| chunks.iter().any(|chunk| chunk.may_repeat);
         let mut drafted = Drafted::default();
-        for (session, streams) in sessions {
-            let may_repeat = |batches: &[Batch]| batches.iter().any(|batch| batch.may_repeat);
-            let repo = self.repo.filter(|_| streams.iter().any(|(_, batches)| may_repeat(batches)));
+        for of_session in chunks.chunk_by(|a, b| names::split(&a.stream).0 == names::split(&b.stream).0) {
+            let session = names::split(&of_session[0].stream).0;
+            let repo = self.repo.filter(|_| may_repeat(of_session));
             let committed = repo.map_or(Ok(Tree::new()), |repo| history::committed(repo, session))?;
-            let private = history::private(self.project, session);
-            for (stream, batches) in streams {
+            let private = history::private(&self.project, session);
+            for of_stream in of_session.chunk_by(|a, b| a.stream == b.stream) {
                 let paths = self.taken.iter().chain(committed.keys()).chain(&private).chain(&drafted.parts);
                 let siblings = paths.filter(|path| path.contains(session)).filter_map(PartName::parse);
                 let siblings: Vec<_> = siblings.filter(|name| name.session == session).collect();
-                let logged = match may_repeat(batches) {
-                    true => Logged::load(self.project, repo, &committed, stream)?,
+                let logged = match may_repeat(of_stream) {
+                    true => Logged::load(&self.project, repo, &committed, &of_stream[0].stream)?,
                     false => Logged::default(),
                 };
-                self.draft_stream(stream, batches, &siblings, logged, &mut drafted)?;
+                self.draft_stream(of_stream, &siblings, logged, &mut drafted)?;
             }
         }
         Ok(drafted)
@@ -77,47 +79,42 @@ impl Drafter<'_> {
 
     fn draft_stream(
         &self,
-        stream: &str,
-        batches: &[Batch],
+        chunks: &[Chunk],
         siblings: &[PartName],
         mut logged: Logged,
         drafted: &mut Drafted,
     ) -> Result<()> {
         let mut open: Option<Part> = None;
-        for (index, batch) in batches.iter().enumerate() {
-            let may_be_repeated = batches[index + 1..].iter().any(|later| later.may_repeat);
-            logged.start_over();
-            let mut sound = 0;
-            if let Some(file) = batch.open(self.project) {
-                let mut lines = RawLines::new(file.take(batch.length));
-                while let Some(raw) = lines.read()? {
-                    let Some((line, bytes)) =
-                        raw.bytes.and_then(|bytes| crate::agent::selected().parse_line(bytes)).zip(raw.bytes)
-                    else {
-                        continue;
-                    };
-                    sound += raw.length;
-                    if batch.may_repeat && logged.repeats(&line, bytes) {
-                        continue;
-                    }
-                    if may_be_repeated {
-                        logged.add(&line, bytes);
-                    }
-                    let part = match &mut open {
-                        Some(part) => part,
-                        None => open.insert(self.first_part(stream, siblings, &line)?),
-                    };
-                    if ends_before(part.bytes.len(), &line.entry) {
-                        let next = self.after(&part.name);
-                        self.write(part, Some(&next.name), drafted)?;
-                        *part = next;
-                    }
-                    part.bytes.extend_from_slice(&self.redactor.again(bytes));
-                    part.bytes.push(b'\n');
-                }
+        for (index, chunk) in chunks.iter().enumerate() {
+            let may_be_repeated = chunks[index..].iter().any(|later| later.may_repeat && later.batch != chunk.batch);
+            if index == 0 || chunks[index - 1].batch != chunk.batch {
+                logged.start_over();
             }
-            if sound != batch.length {
-                drafted.damaged.push(stream.into());
+            for bytes in
+                self.project.store().read(|transaction| transaction.lines_of(chunk))?.split(|byte| *byte == b'\n')
+            {
+                let bytes = bytes.trim_ascii_end();
+                let Some(line) = crate::agent::selected().parse_line(bytes) else { continue };
+                if chunk.may_repeat && logged.repeats(&line, bytes) {
+                    continue;
+                }
+                if may_be_repeated {
+                    logged.add(&line, bytes);
+                }
+                if let Entry::Tick(tick) = &line.entry {
+                    drafted.ticks.insert(tick.number);
+                }
+                let part = match &mut open {
+                    Some(part) => part,
+                    None => open.insert(self.first_part(&chunk.stream, siblings, &line)?),
+                };
+                if ends_before(part.bytes.len(), &line.entry) {
+                    let next = self.after(&part.name);
+                    self.write(part, Some(&next.name), drafted)?;
+                    *part = next;
+                }
+                part.bytes.extend_from_slice(&self.redactor.again(bytes));
+                part.bytes.push(b'\n');
             }
         }
         open.map_or(Ok(()), |part| self.write(&part, None, drafted))
@@ -153,14 +150,14 @@ impl Drafter<'_> {
     }
 
     fn path(&self, name: &PartName) -> String {
-        format!("{}/{}/{}", if self.private { PRIVATE } else { SESSIONS }, name.folder, name.file("jsonl"))
+        format!("{}/{}/{}", self.folder, name.folder, name.file("jsonl"))
     }
 
     fn write(&self, part: &Part, next: Option<&PartName>, drafted: &mut Drafted) -> Result<()> {
         let path = self.path(&part.name);
         let page = markdown::render(&part.name, &part.bytes, next, self.project.root());
-        put(&self.drafts.join(&path), &part.bytes)?;
-        put(&self.drafts.join(names::twin(&path)), page.as_bytes())?;
+        sys::fs::replace(&self.drafts.join(&path), &part.bytes, 0o644)?;
+        sys::fs::replace(&self.drafts.join(names::markdown_path(&path)), page.as_bytes(), 0o644)?;
         drafted.parts.push(path);
         Ok(())
     }
@@ -173,9 +170,4 @@ fn ends_before(size: usize, entry: &Entry) -> bool {
         Entry::Results(_) => size >= 3 * PART_SIZE,
         _ => size >= 2 * PART_SIZE,
     }
-}
-
-pub fn put(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| fs::write(path, bytes));
-    write().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,109 +1,99 @@
-//! The publisher: one at a time, in the background, and only while git is quiet.
+//! The publisher, which commits and pushes the log. One runs at a time, and only while git is not busy.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::commit::{self, Draft};
-use super::ledger::Ledger;
-use super::names::{self, PRIVATE, PartName, twin};
-use super::parts::{Drafter, put};
+use super::commit::{self, Draft, LANDING};
+use super::names::{self, PRIVATE, PartName, markdown_path};
+use super::parts::{Drafted, Drafter};
+use super::recovery::{RECENT_PARTS, RecentParts};
 use super::redact::Redactor;
 use super::repo::{Head, Repo};
-use super::{excerpt, push, spool, watch};
+use super::{collect, push, sources};
+use crate::error::{self, OrLog};
+use crate::model::AlertKind;
 use crate::store::config::Config;
-use crate::store::troubles::{self, Kind};
+use crate::store::spool::Chunk;
 use crate::store::{Project, SESSIONS};
-use crate::sys::{self, process};
-use crate::{error, text};
+use crate::{sys, text};
 
-/// How a trouble with the log begins.
-pub const NOT_COMMITTED: &str = "the session log is not committed";
-/// Shared by every publisher that runs or waits to.
-const QUEUE_LOCK: &str = "log/queue.lock";
-const TURN_LOCK: &str = "log/publish.lock";
-const SCRATCH: &str = "log/scratch";
-/// A rebase takes minutes. Past this, git has been left in that state, and the person should know.
-const PATIENCE: TimeDelta = TimeDelta::hours(1);
+/// Shared by every publisher that is running or waiting to.
+const QUEUE_LOCK: &str = "publish-queue";
+const LOCK: &str = "publish";
+/// A rebase takes minutes. After this long, git has been left in that state, and the user should know.
+const GIT_BUSY_TIMEOUT: TimeDelta = TimeDelta::hours(1);
 const ATTEMPTS: u32 = 3;
+/// Added to `sessions/` if missing, so that search tools and diffs skip our folders but not the user's files.
+const SKIP_RULES: [(&str, &str); 2] = [
+    (".ignore", "# Search tools skip transcripts. Use `rg --no-ignore` to include them.\n/????-??-??_????_*/\n"),
+    (
+        ".gitattributes",
+        "# Diffs and `git grep` skip transcripts. Pass --text to include them.\n/????-??-??_????_*/** -diff linguist-generated\n",
+    ),
+];
 
-/// What else goes into the log's commit.
+/// What else goes into the log's commit. Paths are relative to the project.
 #[derive(Default)]
-pub struct Also {
-    /// The user's files, relative to the project, committed as they are.
-    pub paths: Vec<PathBuf>,
-    /// Ours, written only with the commit.
-    pub files: Vec<(PathBuf, Vec<u8>)>,
+pub struct Extras {
+    pub briefs: Vec<PathBuf>,
+    /// Our files, which change only with the commit. `None` removes one.
+    pub files: Vec<(PathBuf, Option<Vec<u8>>)>,
 }
 
-pub fn publish_in_background(project: &Project) -> Result<()> {
-    let mut command = Command::new(process::own_binary()?);
-    command.arg("-C").arg(project.root()).args(["hook", "Publish"]);
-    // The lock passes to the child, so there is no instant at which it runs unseen.
-    process::spawn_background(&mut command, join_queue(project)?.into()).context("cannot start the log's publisher")
-}
-
-fn join_queue(project: &Project) -> Result<File> {
-    let lock = sys::fs::open_append(&project.local(QUEUE_LOCK))?;
+/// While the returned lock is held, [`wait_for_publisher`] waits.
+pub fn join_queue(project: &Project) -> Result<File> {
+    let lock = project.store().open_lock(QUEUE_LOCK)?;
     lock.lock_shared()?;
     Ok(lock)
 }
 
-/// Whether every publisher has ended within `limit`.
-pub fn wait_for_publisher(project: &Project, limit: Duration) -> bool {
-    let Ok(lock) = File::open(project.local(QUEUE_LOCK)) else { return true };
-    let start = Instant::now();
-    while let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
-        if start.elapsed() >= limit {
-            return false;
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    true
+/// Whether every publisher has ended before the timeout.
+pub fn wait_for_publisher(project: &Project, timeout: Duration) -> bool {
+    let Ok(lock) = File::open(project.store().lock_path(QUEUE_LOCK)) else { return true };
+    sys::poll_until(timeout, || !matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)))
 }
 
-/// Collects, commits and pushes. What fails becomes a trouble; an error means that even that failed.
-pub fn publish(project: &Project, now: DateTime<Utc>, also: impl FnOnce() -> Result<Also>) -> Result<()> {
-    let _queued = join_queue(project)?;
-    let lock = sys::fs::lock(&project.local(TURN_LOCK))?;
-    watch::wait_for_reply(project);
-    let (config, broken) = Config::load_for_log(project);
-    let config = &config;
-    let report = |kind: Kind, outcome: Result<()>| match outcome {
-        Ok(()) => troubles::clear(project, kind),
-        Err(error) => {
-            let cause = excerpt(config, &format!("{error:#}"), 400);
-            let hint = error::hint(&error).map_or(String::new(), |hint| format!(" (hint: {hint})"));
-            troubles::raise(project, kind, &(cause + &hint), now)
-        }
+/// Collects, commits and pushes. `report` receives the outcome of the commit and of the push.
+pub fn publish(
+    project: &Project,
+    now: DateTime<Utc>,
+    extras: impl FnOnce() -> Result<Extras>,
+    report: impl Fn(AlertKind, Result<()>) -> Result<()>,
+) -> Result<()> {
+    let (_queued, lock) = (join_queue(project)?, project.store().open_lock(LOCK)?);
+    lock.lock()?;
+    sources::wait_for_messages(project).or_log("wait for the final message");
+    let config = match Config::load_for_log(project) {
+        (config, None) => config,
+        // The checkout is on a branch that is not the project's, which has an alert of its own.
+        _ if !project.has_shim() => return Ok(()),
+        // What to redact or to keep out of git is never guessed: the transcripts can wait.
+        (_, Some(error)) => return report(AlertKind::Log, Err(error)),
     };
+    // A process that outlived an earlier publisher may still be writing to that one's folder.
+    let all_scratch = project.store().dir().join("scratch");
+    sys::fs::remove(&all_scratch).or_log("remove old drafts");
+    let scratch = all_scratch.join(std::process::id().to_string());
 
-    // What is kept secret, or out of git, is never guessed: the transcripts can wait.
-    if let Some(error) = broken {
-        return report(Kind::Log, Err(error.context(NOT_COMMITTED)));
-    }
-    // A hook that outlived an earlier publisher may still write in that one's folder.
-    let _ = fs::remove_dir_all(project.local(SCRATCH));
-    let scratch = std::path::absolute(project.local(SCRATCH).join(std::process::id().to_string()))?;
     let repo = Repo::open(project);
-    let mut publisher = Publisher { project, config, now, lock, scratch, ledger: Ledger::load(project) };
-    let collected = spool::collect(project, config, None).and_then(|()| spool::forget_quiet_sessions(project, now));
-    let published = publisher.run(&repo, also);
-    let _ = fs::remove_dir_all(project.local(SCRATCH));
-    let saved = publisher.ledger.save(project);
-    let logged = report(Kind::Log, collected.and(published).and(saved).context(NOT_COMMITTED));
-
-    match repo.as_ref().map(|repo| (repo, repo.quiet())) {
-        _ if !config.git.push => report(Kind::Push, Ok(()))?,
-        Ok((repo, Ok(head))) => report(Kind::Push, push::push(repo, &head))?,
+    let collected = collect::collect(project, &config, u64::MAX).and_then(|()| sources::forget_quiet(project, now));
+    let recent = project.store().get(&RECENT_PARTS)?;
+    let mut publisher = Publisher { project, config: &config, now, lock, scratch: &scratch, recent };
+    let committed = publisher.run(&repo, extras);
+    let saved = project.store().update(&RECENT_PARTS, |recent| recent.clone_from(&publisher.recent));
+    let reported = report(AlertKind::Log, collected.and(committed).and(saved));
+    match repo.as_ref().map(|repo| (repo, repo.head_if_free())) {
+        _ if !config.git.push => report(AlertKind::Push, Ok(()))?,
+        Ok((repo, Ok(head))) => report(AlertKind::Push, push::push(repo, &head, &scratch))?,
         _ => {}
     }
-    logged
+    sys::fs::remove(&all_scratch).or_log("remove the drafts");
+    reported
 }
 
 struct Publisher<'a> {
@@ -111,157 +101,174 @@ struct Publisher<'a> {
     config: &'a Config,
     now: DateTime<Utc>,
     lock: File,
-    scratch: PathBuf,
-    ledger: Ledger,
+    scratch: &'a Path,
+    recent: RecentParts,
 }
 
 impl Publisher<'_> {
-    fn run(&mut self, repo: &Result<Repo>, also: impl FnOnce() -> Result<Also>) -> Result<()> {
+    fn run(&mut self, repo: &Result<Repo>, extras: impl FnOnce() -> Result<Extras>) -> Result<()> {
         let is_ignored = |repo: &Repo| {
             let part = format!("{SESSIONS}/{}/001.jsonl", names::folder("session", self.now));
             repo.git.run(["check-ignore", "-q", "--no-index", &part]).is_ok()
         };
-        let private = !self.config.log.commit || repo.as_ref().is_ok_and(is_ignored);
-        if private {
-            self.keep_private(repo.as_ref().ok())?;
+        let is_private = !self.config.log.commit || repo.as_ref().is_ok_and(is_ignored);
+        if is_private {
+            self.write_private(repo.as_ref().ok())?;
         }
         let repo = repo.as_ref().map_err(|error| anyhow!("{}", error::describe(error)))?;
 
-        let (mut ask, mut also, mut asked) = (Some(also), Also::default(), Ok(()));
+        let (mut list_extras, mut extras, mut listed) = (Some(extras), Extras::default(), Ok(()));
         for attempt in 1..=ATTEMPTS {
-            let head = match repo.quiet_soon() {
+            let head = match repo.wait_until_free() {
                 Ok(head) => head,
-                Err(cause) => return self.wait(cause),
+                Err(cause) => return self.postpone(cause),
             };
-            self.ledger.waiting_since = None;
+            self.recent.waiting_since = None;
             commit::undo_landing(self.project, repo)?;
-            match ask.take().map(|ask| ask()) {
-                Some(Ok(answer)) => also = answer,
-                Some(Err(error)) => asked = Err(error),
-                None => {}
+            // The log is committed even if the briefs cannot be listed.
+            if let Some(list) = list_extras.take() {
+                listed = list().map(|found| extras = found);
             }
-            match self.attempt(repo, &head, &also, private) {
+            match self.attempt(repo, &head, &extras, is_private) {
                 Ok(true) => break,
                 Ok(false) => {}
-                // Someone else's git got in our way, which is no fault.
-                Err(error) if was_overtaken(repo, &head) || (attempt < ATTEMPTS && met_a_lock(&error)) => {}
+                // Another git got in the way. Its lock file has the same name in any language.
+                Err(error)
+                    if repo.has_moved(&head) || (attempt < ATTEMPTS && error.to_string().contains("index.lock")) =>
+                {
+                    log::info!("another git interrupted the log's commit: {error:#}");
+                }
                 Err(error) => return Err(error),
             }
         }
-        asked
+        listed
     }
 
-    fn wait(&mut self, cause: String) -> Result<()> {
-        let since = *self.ledger.waiting_since.get_or_insert(self.now);
-        if self.now - since > PATIENCE && spool::unpublished_bytes(self.project) > 0 {
-            Err(anyhow!(cause))
-        } else {
-            Ok(())
-        }
+    fn postpone(&mut self, cause: String) -> Result<()> {
+        log::info!("the log's commit is postponed: {cause}");
+        let since = *self.recent.waiting_since.get_or_insert(self.now);
+        let is_overdue = self.now - since > GIT_BUSY_TIMEOUT && collect::unpublished_bytes(self.project)? > 0;
+        if is_overdue { Err(anyhow!(cause)) } else { Ok(()) }
     }
 
-    /// Whether all is published.
-    fn attempt(&mut self, repo: &Repo, head: &Head, also: &Also, private: bool) -> Result<bool> {
+    /// Returns false if HEAD moved, so that it must be tried again.
+    fn attempt(&mut self, repo: &Repo, head: &Head, extras: &Extras, is_private: bool) -> Result<bool> {
         let (project, logs) = (self.project, repo.logs(head.commit.as_deref())?);
-        self.ledger.recover(project, repo, head, &logs, self.now)?;
-        let waiting = if private { spool::Waiting::new() } else { spool::seal(project)? };
-        if waiting.is_empty() && also.paths.is_empty() && also.files.is_empty() {
+        self.recent.respool_lost(project, repo, head, &logs, self.now)?;
+        let chunks = if is_private { Vec::new() } else { self.waiting_chunks()? };
+        if chunks.is_empty() && extras.briefs.is_empty() && extras.files.is_empty() {
             return Ok(true);
         }
 
-        let (staged, drafts) = (repo.staged(head)?, commit::drafts(repo, &self.scratch));
+        let (staged, drafts) = (repo.staged(head)?, commit::drafts(repo, self.scratch));
         // Read from git, since a checkout may change the work tree at any moment.
         let reopen = |path: &str| {
-            let is_staged = staged.contains(Path::new(path)) || staged.contains(Path::new(&twin(path)));
-            let is_open = !is_staged && self.ledger.is_untouched(repo, &logs, path);
-            is_open.then(|| repo.content(path, &logs[path]).ok())?
+            let is_staged = staged.contains(Path::new(path)) || staged.contains(Path::new(&markdown_path(path)));
+            let is_open = !is_staged && self.recent.is_untouched(repo, &logs, path);
+            is_open.then(|| repo.content(path, &logs[path]).or_log("reopen a part of the log"))?
         };
-        let taken = logs.keys().chain(self.ledger.parts.keys()).cloned().collect();
-        let drafter = Drafter {
-            project,
-            repo: Some(repo),
-            drafts: &drafts,
-            private,
-            taken,
-            reopen: &reopen,
-            redactor: Redactor::new(self.config),
-            now: self.now,
-        };
-        let drafted = drafter.draft(&waiting)?;
-        fs::create_dir_all(&drafts)?;
-        let mut ours: BTreeSet<PathBuf> =
-            drafted.parts.iter().flat_map(|path| [path.into(), twin(path).into()]).collect();
-        for (path, bytes) in &also.files {
-            put(&drafts.join(path), bytes)?;
-            ours.insert(path.clone());
-        }
-        let theirs = also.paths.iter().filter(|path| !staged.contains(*path)).cloned().collect();
+        let drafter = self.drafter(Some(repo), &drafts, &reopen);
+        let taken = logs.keys().cloned().chain(drafter.taken).collect();
+        let drafted = Drafter { taken, ..drafter }.draft(&chunks)?;
 
-        let draft = Draft { repo, head, scratch: &self.scratch, ours, theirs };
-        let made = draft.make(|briefs| subject(&drafted.parts, briefs))?;
-        if let Some(made) = &made {
-            if was_overtaken(repo, head) {
+        fs::create_dir_all(&drafts)?;
+        let mut ours: BTreeSet<PathBuf> = drafted.files().map(Into::into).collect();
+        let rules =
+            SKIP_RULES.iter().map(|(name, text)| (Path::new(SESSIONS).join(name), Some(text.as_bytes().to_vec())));
+        let is_missing = |path: &Path| !project.path(path).exists() && !logs.contains_key(&*path.to_string_lossy());
+        for (path, bytes) in
+            rules.filter(|(path, _)| !chunks.is_empty() && is_missing(path)).chain(extras.files.clone())
+        {
+            bytes.map(|bytes| sys::fs::replace(&drafts.join(&path), &bytes, 0o644)).transpose()?;
+            ours.insert(path);
+        }
+        let briefs = extras.briefs.iter().filter(|path| !staged.contains(*path)).cloned().collect();
+        let draft = Draft { repo, head, scratch: self.scratch, ours, briefs };
+        let commit = draft.commit(|briefs| subject(&drafted, briefs))?;
+        if let Some(commit) = &commit {
+            if repo.has_moved(head) {
                 return Ok(false);
             }
-            spool::doubt(project, &waiting)?;
-            draft.land(project, made, &self.lock)?;
-            self.ledger.record(&made.commit, &repo.logs(Some(&made.commit))?, &drafted.parts, self.now);
-            self.ledger.save(project)?;
+            self.mark_possible_duplicates(&chunks, &commit.landing)?;
+            draft
+                .land(commit, &self.lock)
+                .inspect_err(|_| _ = commit::undo_landing(project, repo).or_log("undo a landing"))?;
+            self.recent.add(&commit.id, &repo.logs(Some(&commit.id))?, &drafted.parts, self.now);
         }
-        spool::release(project, &waiting, &drafted.damaged)?;
-        made.inspect(|made| draft.follow_up(made));
-        if !drafted.damaged.is_empty() {
-            spool::collect(project, self.config, None)?;
-        }
-        Ok(drafted.damaged.is_empty())
+        self.release(&chunks)?;
+        commit.inspect(|commit| draft.follow_up(commit));
+        Ok(true)
     }
 
-    /// Writes what waits where git will never take it, whatever the setting is later.
-    fn keep_private(&self, repo: Option<&Repo>) -> Result<()> {
-        let (project, waiting) = (self.project, spool::seal(self.project)?);
-        if waiting.is_empty() {
+    /// Writes the waiting lines where git will never take them, whatever the setting is later.
+    fn write_private(&mut self, repo: Option<&Repo>) -> Result<()> {
+        let (project, chunks) = (self.project, self.waiting_chunks()?);
+        if chunks.is_empty() {
             return Ok(());
         }
-        let (drafts, taken) = (&self.scratch, self.ledger.parts.keys().cloned().collect());
-        let drafter = Drafter {
-            project,
+        let reopen = |path: &str| fs::read(project.path(path)).ok();
+        let drafted = Drafter { folder: PRIVATE, ..self.drafter(repo, self.scratch, &reopen) }.draft(&chunks)?;
+        sys::fs::replace(&project.path(PRIVATE).join(".gitignore"), b"*\n", 0o644)?;
+        self.mark_possible_duplicates(&chunks, &project.store().get(&LANDING)?)?;
+        for path in drafted.files() {
+            let bytes = fs::read(self.scratch.join(&path)).with_context(|| format!("cannot write {path}"))?;
+            sys::fs::replace(&project.path(path), &bytes, 0o644)?;
+        }
+        project.store().write(|transaction| chunks.iter().try_for_each(|chunk| transaction.remove_chunk(chunk)))
+    }
+
+    fn drafter<'a>(
+        &self,
+        repo: Option<&'a Repo>,
+        drafts: &'a Path,
+        reopen: &'a dyn Fn(&str) -> Option<Vec<u8>>,
+    ) -> Drafter<'a> {
+        let (redactor, taken) = (Redactor::new(self.config), self.recent.paths().collect());
+        Drafter {
+            project: self.project.clone(),
             repo,
             drafts,
-            private: true,
+            folder: SESSIONS,
             taken,
-            reopen: &|path| fs::read(project.path(path)).ok(),
-            redactor: Redactor::new(self.config),
+            reopen,
+            redactor,
             now: self.now,
-        };
-        let drafted = drafter.draft(&waiting)?;
-        sys::fs::replace(&project.path(PRIVATE).join(".gitignore"), b"*\n", 0o644)?;
-        spool::doubt(project, &waiting)?;
-        for path in drafted.parts.iter().flat_map(|path| [twin(path), path.clone()]) {
-            let target = project.path(&path);
-            fs::create_dir_all(target.parent().expect("in a folder"))?;
-            fs::rename(drafts.join(&path), &target).with_context(|| format!("cannot write {path}"))?;
         }
-        spool::release(project, &waiting, &drafted.damaged)
+    }
+
+    fn waiting_chunks(&self) -> Result<Vec<Chunk>> {
+        let mut chunks = self.project.store().read(|transaction| transaction.chunks())?;
+        chunks.iter_mut().for_each(|chunk| chunk.may_repeat |= chunk.id <= self.recent.last_attempted_chunk);
+        Ok(chunks)
+    }
+
+    /// A crash after this point could leave the lines both in the log and in the spool.
+    fn mark_possible_duplicates(&mut self, chunks: &[Chunk], landing: &commit::Landing) -> Result<()> {
+        self.recent.last_attempted_chunk =
+            chunks.iter().map(|chunk| chunk.id).fold(self.recent.last_attempted_chunk, i64::max);
+        self.project
+            .store()
+            .write(|transaction| transaction.put(&RECENT_PARTS, &self.recent).and(transaction.put(&LANDING, landing)))
+    }
+
+    fn release(&self, chunks: &[Chunk]) -> Result<()> {
+        self.project.store().write(|transaction| {
+            chunks.iter().try_for_each(|chunk| transaction.remove_chunk(chunk))?;
+            transaction.put(&RECENT_PARTS, &self.recent).and(transaction.put(&LANDING, &Default::default()))
+        })
     }
 }
 
-fn was_overtaken(repo: &Repo, head: &Head) -> bool {
-    repo.quiet().as_ref() != Ok(head)
-}
-
-/// By the file's name, which git gives in any language.
-fn met_a_lock(error: &anyhow::Error) -> bool {
-    error.to_string().contains("index.lock")
-}
-
-/// In the form that commit linters most often ask for, since the user's hooks judge it.
-fn subject(parts: &[String], briefs: usize) -> String {
-    let sessions: BTreeSet<String> = parts.iter().filter_map(PartName::parse).map(|name| name.session).collect();
-    let sessions = match sessions.first() {
-        Some(only) if sessions.len() == 1 => Some(format!("session {}", names::short(only))),
-        Some(_) => Some(text::count(sessions.len(), "session")),
-        None => None,
+/// In the form that commit linters most often ask for, since a project's CI may check it.
+fn subject(drafted: &Drafted, briefs: usize) -> String {
+    let sessions: BTreeSet<String> =
+        drafted.parts.iter().filter_map(PartName::parse).map(|name| name.session).collect();
+    let log = match (drafted.ticks.first().zip(drafted.ticks.last()), sessions.first()) {
+        (Some((first, last)), _) if first == last => Some(format!("tick {first}")),
+        (Some((first, last)), _) => Some(format!("ticks {first}-{last}")),
+        (None, Some(only)) if sessions.len() == 1 => Some(format!("session {}", names::short(only))),
+        (None, any) => any.map(|_| text::count(sessions.len(), "session")),
     };
-    let things: Vec<String> = sessions.into_iter().chain((briefs > 0).then(|| text::count(briefs, "brief"))).collect();
+    let things: Vec<String> = log.into_iter().chain((briefs > 0).then(|| text::count(briefs, "brief"))).collect();
     format!("chore: log {}", if things.is_empty() { "what the agent has seen".into() } else { things.join(" and ") })
 }

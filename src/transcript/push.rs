@@ -1,5 +1,6 @@
-//! `git.push`: the current branch to its namesake, never forced and never asking for anything.
+//! `git.push`: pushes the current branch to the remote branch of the same name. It never forces, and never prompts.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,46 +9,61 @@ use super::repo::{Head, Repo};
 use crate::error::user_error;
 use crate::git;
 use crate::store::Project;
+use crate::store::SESSIONS;
+use crate::sys;
 use crate::sys::process;
 
-const TIME_LIMIT: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
-/// One push, with no turn before it.
+/// Pushes outside the loop.
 pub fn push_now(project: &Project) -> Result<()> {
     let repo = Repo::open(project)?;
-    push(&repo, &repo.quiet().map_err(anyhow::Error::msg)?)
+    push(&repo, &repo.head_if_free().map_err(anyhow::Error::msg)?, tempfile::tempdir()?.path())
 }
 
-pub fn push(repo: &Repo, head: &Head) -> Result<()> {
+pub fn push(repo: &Repo, head: &Head, scratch: &Path) -> Result<()> {
     let Some(commit) = &head.commit else { return Ok(()) };
     let branch = head.branch.trim_start_matches("refs/heads/");
     let setting = |name: &str| repo.git.run(["config", name]).ok();
     let upstream = setting(&format!("branch.{branch}.remote"));
     let chosen = setting(&format!("branch.{branch}.pushRemote")).or_else(|| setting("remote.pushDefault"));
     let remote = chosen.or(upstream.clone()).filter(|remote| remote != ".").map_or_else(|| only_remote(repo), Ok)?;
-    if repo.resolve(&format!("refs/remotes/{remote}/{branch}")).as_ref() == Some(commit) {
+    if repo.git.resolve(&format!("refs/remotes/{remote}/{branch}")).as_ref() == Some(commit) {
         return Ok(());
     }
 
-    // A spelt-out refspec overrides a configured one, which may force.
-    let mut command = repo.git.command(["-c", &format!("remote.{remote}.mirror=false"), "push", "--quiet"]);
+    // The only hook that git finds is ours, which runs the user's pre-push away from the work tree.
+    let (users_hook, hooks) = (repo.hooks_folder()?.join("pre-push"), scratch.join("hooks"));
+    if sys::fs::is_executable(&users_hook) {
+        sys::fs::replace(&hooks.join("pre-push"), include_bytes!("../../hooks/pre-push"), 0o700)?;
+    }
+    let settings =
+        ["-c", &format!("core.hooksPath={}", hooks.display()), "-c", &format!("remote.{remote}.mirror=false")];
+    let mut command = repo.git().with_hooks().command(settings);
+    command
+        .env("SCAFFOLD_PRE_PUSH", users_hook)
+        .env("SCAFFOLD_COMMON_DIR", &repo.common_dir)
+        .env("SCAFFOLD_BRANCH", &head.branch);
+    command.env("SCAFFOLD_TRANSCRIPTS", repo.prefix.join(SESSIONS).join("????-??-??_????_*"));
+    // An explicit refspec overrides a configured one, which may force.
+    command.args(["push", "--quiet"]);
     command.args(upstream.is_none().then_some("--set-upstream"));
     command.args(["--", &remote, &format!("{0}:{0}", head.branch)]);
     // Each of these would otherwise open a dialog, or the terminal, to ask for a password.
     command.envs([("GIT_ASKPASS", "false"), ("GCM_INTERACTIVE", "never")]);
     command.envs([("SSH_ASKPASS", "false"), ("SSH_ASKPASS_REQUIRE", "force")]);
-    let finished = process::run_limited(&mut command, b"", TIME_LIMIT).map_err(git::not_started)?;
+    let finished = process::run_limited(&mut command, b"", TIMEOUT).map_err(git::not_started)?;
     if finished.succeeded() {
         return Ok(());
     }
     let is_cause = |line: &&str| !line.starts_with("hint:") && !line.ends_with("from 'false'");
     let cause = match finished.timed_out {
-        true => format!("no answer in {} seconds", TIME_LIMIT.as_secs()),
-        false => finished.stderr.lines().filter(is_cause).collect::<Vec<_>>().join(" "),
+        true => format!("timed out after {} seconds", TIMEOUT.as_secs()),
+        false => finished.stderr.lines().chain(finished.stdout.lines()).filter(is_cause).collect::<Vec<_>>().join(" "),
     };
     let hint = match cause.contains("[rejected]") {
         true => "the remote has commits that this branch lacks: merge them with `git pull --no-rebase`",
-        false => "check that `git push` works here without asking for anything",
+        false => "check that `git push` works here without prompting",
     };
     Err(user_error(format!("cannot push {branch} to {remote}: {cause}"), hint))
 }

@@ -15,7 +15,8 @@ set_aside() {
 # Brings this clone and the remote level. It never forces a push, and it drops no work.
 exchange() {
     git add --all
-    git diff --cached --quiet || git commit --quiet --message 'chore: keep what a tick left uncommitted'
+    git diff --cached --quiet ||
+        GIT_AUTHOR_NAME=scaffold git -c core.hooksPath=/dev/null commit --quiet --message 'chore: keep what a tick left uncommitted'
     if [ "$(git branch --show-current)" != "$branch" ]; then
         set_aside "the agent left the branch"
         git rebase --quit 2>/dev/null || true

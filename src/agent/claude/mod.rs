@@ -6,7 +6,7 @@ pub mod client;
 mod headless;
 mod hook;
 pub mod isolation;
-pub mod presence;
+mod presence;
 mod price;
 pub mod settings;
 pub mod subagent;
@@ -24,7 +24,7 @@ use serde_json::Value;
 
 use super::{Agent, Client, LaunchOptions, SessionChoice, StreamDecoder, Trimmed};
 use crate::model::transcript::Line;
-use crate::model::{HookPayload, HookReply};
+use crate::model::{HookPayload, HookReply, Presence};
 
 pub struct ClaudeCode;
 
@@ -56,6 +56,10 @@ impl Agent for ClaudeCode {
 
     fn remove_scheduled_tick(&self, root: &Path) -> Result<()> {
         tasks::remove_ours(root)
+    }
+
+    fn presence(&self, session: &str) -> Option<Presence> {
+        presence::of(session)
     }
 
     fn hook_project_dir(&self) -> Option<PathBuf> {

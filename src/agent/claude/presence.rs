@@ -5,16 +5,10 @@
 
 use serde_json::Value;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Presence {
-    Idle,
-    Busy,
-    /// A dialog is on screen.
-    Waiting(String),
-}
+use crate::model::Presence;
 
 pub fn of(session: &str) -> Option<Presence> {
-    let files = super::settings::user_folder()?.join("sessions").read_dir().ok()?.flatten().map(|entry| entry.path());
+    let files = crate::sys::fs::entries(&super::settings::user_folder()?.join("sessions")).map(|entry| entry.path());
     let record = files
         .filter(|path| path.extension() == Some("json".as_ref()))
         .filter_map(|path| serde_json::from_slice::<Value>(&std::fs::read(path).ok()?).ok())

@@ -22,7 +22,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (facts, library) = super::open_and_warn()?;
-    let journal = journal::read(&facts.project, facts.now - TimeDelta::days(args.days.into()));
+    let journal = journal::read(&facts.project, facts.now - TimeDelta::days(args.days.into()))?;
     let tuning = tune::tune(&library, &journal.entries);
     if args.json {
         return out::json(&tuning).map(|()| ExitCode::SUCCESS);

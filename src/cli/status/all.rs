@@ -9,11 +9,12 @@ use serde_json::json;
 use crate::cli::out::{self, BOLD, DIM, WARN, say};
 use crate::model::clock::{Clock, SystemClock, time_of_day};
 use crate::report::status::{self, State, Status};
-use crate::store::Project;
+use crate::store::{Project, registry};
 use crate::text;
 
 pub fn print(since: DateTime<Utc>, as_json: bool, columns: usize, clock: &SystemClock) -> Result<()> {
-    let (all, gone) = status::all(since, clock);
+    let (all, gone) = registry::projects();
+    let all = status::all(&all.into_iter().map(crate::cli::open).collect::<Vec<_>>(), since, clock);
     if as_json {
         let gone = gone.iter().map(
             |root| json!({"project": Project::at(root).name(), "path": root.display().to_string(), "missing": true}),

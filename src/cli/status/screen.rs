@@ -5,8 +5,9 @@ use chrono::{DateTime, Utc};
 use dialoguer::console::{measure_text_width, truncate_str};
 
 use crate::cli::out::{BAD, BOLD, DIM, GOOD, WARN};
+use crate::dispatch::needs::NeedKind;
 use crate::model::clock::time_of_day;
-use crate::report::status::{NeedKind, State, Status, Tally};
+use crate::report::status::{State, Status, Tally, Worktree};
 use crate::text::{self, count};
 
 const LABEL_WIDTH: usize = 11;
@@ -53,7 +54,7 @@ impl Screen {
         for group in status.needs_you.chunk_by(|a, b| a.kind == b.kind) {
             let texts: Vec<&str> = group.iter().map(|need| need.text.as_str()).collect();
             match group[0].kind {
-                kind @ NeedKind::Trouble => self.list(label(kind), BAD, &texts, usize::MAX, usize::MAX),
+                kind @ NeedKind::Alert => self.list(label(kind), BAD, &texts, usize::MAX, usize::MAX),
                 kind => self.list(label(kind), WARN, &texts, shown, lines_each),
             }
         }
@@ -65,8 +66,10 @@ impl Screen {
         let life = match (it.state, &it.owner, &it.ended) {
             (State::Running, Some(owner), _) => format!("running: {}", owner.describe()),
             (State::Died, ..) => "died".into(),
-            (.., Some((at, why))) => format!("not running since {} ({why}); `scaffold start` goes on", self.time(*at)),
-            _ => "not running; `scaffold start` or `scaffold run` begins it".into(),
+            (.., Some((at, why))) => {
+                format!("not running since {} ({why}); run `scaffold start` to resume", self.time(*at))
+            }
+            _ => "not running; start it with `scaffold start` or `scaffold run`".into(),
         };
         let next = it.next_tick.map(|at| self.time(at));
         let outlook = match (next, &it.skipping) {
@@ -87,6 +90,16 @@ impl Screen {
             finished.commits.iter().map(|it| format!("{} {}", self.time(it.at), it.subject)).collect();
         commits.extend(commits.is_empty().then(|| "none".into()));
         self.list("Commits", BOLD, &commits, shown, 1);
+        let describe = |it: &Worktree| {
+            let branch = it.branch.as_deref().unwrap_or("no branch");
+            let path = it.path.strip_prefix(&format!("{}/", status.path)).unwrap_or(&it.path);
+            text::plain(&format!(
+                "{path} ({branch}): {} not merged, {}",
+                count(it.commits, "commit"),
+                count(it.uncommitted, "uncommitted file")
+            ))
+        };
+        self.list("Worktree", BOLD, &status.worktrees.iter().map(describe).collect::<Vec<_>>(), shown, 2);
 
         let mut coming = Vec::new();
         coming.extend((next.messages > 0).then(|| format!("{} from you", count(next.messages, "message"))));
@@ -114,7 +127,7 @@ impl Screen {
                 1 => format!("at {}", self.time(*first)),
                 times => format!("{times} times, {} to {}", self.time(*first), self.time(*last)),
             };
-            format!("the client's cron was silent {span}; the second clock stood in")
+            format!("the client's cron was silent {span}; the fallback timer was used")
         });
         self.facts("Ticks", [Some(counts), missed, silent]);
 
@@ -164,7 +177,7 @@ impl Screen {
 
 fn label(kind: NeedKind) -> &'static str {
     match kind {
-        NeedKind::Trouble => "Trouble",
+        NeedKind::Alert => "Alert",
         NeedKind::Blocked => "Blocked",
         NeedKind::Question => "Question",
         NeedKind::Declined => "Declined",

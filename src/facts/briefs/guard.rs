@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -17,14 +16,16 @@ use super::scan::Scanned;
 use crate::facts::Facts;
 use crate::facts::work::{self, BATCH, Index};
 use crate::git::repository::Repository;
-use crate::store::{Project, cache};
+use crate::store::Key;
+use crate::store::Project;
 use crate::sys::fs::stamp;
 use crate::{git, sys, text};
 
 const EXCLUDE_LOCK: &str = "info/scaffold-exclude";
+pub const GUARDED: Key<Guarded> = Key::new("briefs/guarded");
 
 #[derive(Default, Serialize, Deserialize)]
-struct Guarded {
+pub struct Guarded {
     /// Of the held-back files, when git was last asked about them.
     signature: String,
     /// The tracked files that git skips for us.
@@ -39,8 +40,8 @@ pub fn guard(facts: &Facts) -> Result<()> {
 pub fn release(project: &Project) -> Result<()> {
     let Some(repository) = Repository::find(project.root()) else { return Ok(()) };
     keep_out(project, &repository, &[])?;
-    let _ = fs::remove_file(repository.common_dir.join(EXCLUDE_LOCK));
-    Ok(())
+    exclude(&repository, std::iter::empty())?;
+    sys::fs::remove(&repository.common_dir.join(EXCLUDE_LOCK))
 }
 
 /// The added and changed briefs that may be committed, from the project's root.
@@ -78,15 +79,17 @@ pub(super) fn held_back<'a>(facts: &Facts, files: &'a [Scanned]) -> Vec<(&'a Sca
 
 fn keep_out(project: &Project, repository: &Repository, files: &[Scanned]) -> Result<()> {
     let held = || files.iter().filter(|it| it.content.held.is_some()).map(|it| &it.file);
-    exclude(repository, fewest_paths(files))?;
+    // `git add -A` would commit a worktree inside the project as a broken submodule.
+    let worktrees = repository.worktrees();
+    let nested = worktrees.iter().filter_map(|worktree| worktree.top.strip_prefix(project.root()).ok());
+    exclude(repository, fewest_paths(files).chain(nested))?;
     let signature: String = held().map(|file| text::digest(file.name.clone() + &stamp(&file.metadata))).collect();
     let signature = if signature.is_empty() { signature } else { text::digest(signature) };
-    let file = project.local("briefs/guarded.json");
-    let last: Guarded = cache::load(&file);
+    let last = project.store().get(&GUARDED)?;
     if last.signature != signature {
         let skipped =
             skip_edits(project, repository, &held().map(|file| file.path.as_path()).collect(), &last.skipped)?;
-        cache::save(&file, &Guarded { signature, skipped })?;
+        project.store().write(|transaction| transaction.put(&GUARDED, &Guarded { signature, skipped }))?;
     }
     Ok(())
 }
@@ -134,7 +137,7 @@ fn exclude<'a>(repository: &Repository, paths: impl Iterator<Item = &'a Path>) -
 
 /// A line that matches this path alone.
 fn pattern(path: &Path) -> Vec<u8> {
-    let escaped = path.as_os_str().as_bytes().iter().flat_map(|byte| match byte {
+    let escaped = sys::fs::path_bytes(path).iter().flat_map(|byte| match byte {
         b'\n' | b'\r' => vec![b'?'],
         b'\\' | b'*' | b'?' | b'[' | b' ' => vec![b'\\', *byte],
         _ => vec![*byte],

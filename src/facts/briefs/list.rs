@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, Metadata};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -159,7 +158,7 @@ fn open_for_writing(lake: &Path) -> HashSet<String> {
     let descriptors = entries("/proc".into()).flat_map(|process| entries(process.join("fd")));
     let written = descriptors.filter_map(|descriptor| {
         let name = fs::read_link(&descriptor).ok()?.strip_prefix(&lake).ok()?.to_string_lossy().into_owned();
-        (descriptor.symlink_metadata().ok()?.permissions().mode() & 0o200 != 0).then_some(name)
+        (crate::sys::fs::mode(&descriptor.symlink_metadata().ok()?) & 0o200 != 0).then_some(name)
     });
     written.collect()
 }

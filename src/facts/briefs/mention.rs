@@ -2,6 +2,7 @@
 
 use super::{WHOLE_LAKE, scan};
 use crate::facts::document;
+use crate::model::shell;
 use crate::store::{DATA_LAKE, DEVLOG, INTENT, Project, QUEUE};
 use crate::text;
 
@@ -25,9 +26,9 @@ pub fn lines_naming(project: &Project, notes: &str, name: &str) -> Vec<String> {
     notes.lines().filter(|line| names(line, name) || names(line, &linked)).map(text::digest).collect()
 }
 
-/// A shell line without the marks that a name with a space or a quote needs.
-pub fn unquoted(line: &str) -> String {
-    format!("{line}\n{}", line.replace("'\\''", "\0").replace(['\\', '"', '\''], "").replace('\0', "'"))
+/// A shell line, followed by each of its unquoted words on a line of its own.
+pub fn with_words(line: &str) -> String {
+    format!("{line}\n{}", shell::words(line).concat().join("\n"))
 }
 
 /// Whether `name` stands in `words`, and not as a piece of a longer name.
@@ -43,7 +44,7 @@ pub fn names(words: &str, name: &str) -> bool {
 pub fn opens(words: &str, name: &str, digests: &[(String, String)]) -> bool {
     let matches_glob = |word: &str| {
         let (_, pattern) = word.split_once(&format!("{DATA_LAKE}/")).filter(|(_, rest)| rest.contains(['*', '?']))?;
-        let glob = globset::Glob::new(pattern).ok()?.compile_matcher();
+        let glob = globset::Glob::new(pattern.split(['\'', '"', ')', ' ']).next()?).ok()?.compile_matcher();
         Some(digests.iter().any(|(name, _)| glob.is_match(name)))
     };
     let is_named = match name.strip_suffix('/') {
@@ -51,5 +52,5 @@ pub fn opens(words: &str, name: &str, digests: &[(String, String)]) -> bool {
         Some(folder) => names(words, &format!("{DATA_LAKE}/{folder}")) || names(words, name),
         None => names(words, name) || names(words, &scan::text_path(name)),
     };
-    is_named || words.split([' ', '\n', ';', '|', '&', ')']).any(|word| matches_glob(word) == Some(true))
+    is_named || words.lines().any(|word| matches_glob(word) == Some(true))
 }

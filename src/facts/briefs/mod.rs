@@ -16,14 +16,14 @@ use serde::Serialize;
 
 use super::Facts;
 use super::document::is_prose;
-use super::seen::Record;
+use super::seen::{self, Sighting};
 use crate::store::Project;
 use crate::sys::fs::stamp;
 use crate::text;
-pub use guard::{guard, release, to_commit};
+pub use guard::{GUARDED, guard, release, to_commit};
 use list::{Kind, top};
 pub(super) use scan::{Scanned, scan};
-pub use turn::{announced, before_step, note_step, turn_ended};
+pub use turn::{MISSES, OWN_WRITES, announced, before_step, note_step, turn_ended};
 
 /// More new files than this in one folder are announced as that folder.
 const FILES_NAMED: usize = 5;
@@ -80,10 +80,11 @@ pub(super) fn compute(facts: &Facts) -> Briefs {
     if files.is_empty() {
         return Briefs::default();
     }
-    let (record, own) = (Record::load(&facts.project), turn::own_writes(&facts.project));
+    let (record, own) = (seen::briefs(&facts.project), turn::own_writes(&facts.project));
     let (mut new, mut ignored) = (Vec::new(), Vec::new());
     for scanned @ Scanned { file, content, .. } in files.iter().filter(|it| it.file.is_brief() && !it.is_arriving) {
-        if record.brief(&file.name) == Some(&content.digest) || own.get(&file.name) == Some(&stamp(&file.metadata)) {
+        let was_ignored = record.get(&file.name).filter(|seen| seen.digest == content.digest).map(|seen| seen.ignored);
+        if was_ignored == Some(false) || own.get(&file.name) == Some(&stamp(&file.metadata)) {
             continue;
         }
         if let Some(why) = &content.unreadable {
@@ -91,7 +92,7 @@ pub(super) fn compute(facts: &Facts) -> Briefs {
         } else if content.digest.is_empty() {
             // Inside a folder, an empty file is nothing unusual.
             ignored.extend((!file.name.contains('/')).then(|| (scanned, "it is empty".into())));
-        } else if record.ignored().get(&file.name) == Some(&content.digest) {
+        } else if was_ignored == Some(true) {
             ignored.push((scanned, format!("it was announced in {} turns, and never opened", turn::CHANCES)));
         } else {
             new.push(scanned);
@@ -146,7 +147,7 @@ fn asides(files: Vec<(&Scanned, String)>) -> Vec<Aside> {
 }
 
 impl Brief {
-    fn of(name: String, files: &[&Scanned], record: &Record) -> Self {
+    fn of(name: String, files: &[&Scanned], record: &BTreeMap<String, Sighting>) -> Self {
         let converted = files.iter().find(|it| it.content.converted).map(|it| match files.len() {
             1 => scan::text_path(&it.file.name),
             _ => scan::text_path(&name).trim_end_matches(".txt").replace("/./", "/"),
@@ -154,7 +155,7 @@ impl Brief {
         Self {
             size: files.iter().filter(|it| it.file.metadata.is_file()).map(|it| it.file.metadata.len()).sum(),
             files: files.len(),
-            changed: files.iter().all(|it| record.brief(&it.file.name).is_some()),
+            changed: files.iter().all(|it| record.get(&it.file.name).is_some_and(|seen| !seen.ignored)),
             text: converted,
             digests: files.iter().map(|it| (it.file.name.clone(), it.content.digest.clone())).collect(),
             name,

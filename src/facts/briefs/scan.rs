@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::list::{self, FOLDER_LIMIT, Kind, Listed};
 use super::word;
+use crate::error::OrLog;
 use crate::git::repository::Repository;
 use crate::store::config::Config;
 use crate::store::{LOCAL, Project, cache};
@@ -119,7 +120,7 @@ pub fn scan(project: &Project, config: &Config) -> Vec<Scanned> {
     });
     let scanned = scanned.collect();
     if is_stale {
-        let _ = cache::save(&cache_file, &Cache { rules, ..cache });
+        cache::save(&cache_file, &Cache { rules, ..cache }).or_log("write a cache");
     }
     scanned
 }

@@ -2,25 +2,28 @@
 //! or named it, ends well.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::mention::{has_namesake, lines_naming, names, notes, opens, unquoted};
+use super::mention::{has_namesake, lines_naming, names, notes, opens, with_words};
 use super::{SHOWN, list};
+use crate::error::OrLog;
 use crate::facts::Facts;
-use crate::facts::seen::{self, Part, Record};
+use crate::facts::seen;
 use crate::model::ToolCall;
+use crate::store::Key;
 use crate::store::{DATA_LAKE, Project, cache};
 use crate::sys::fs::stamp;
 use crate::{sys, text};
 
 /// After this many turns that end well without a look at it, a brief is left to the person.
 pub const CHANCES: u32 = 3;
-const OWN_WRITES: &str = "briefs/own.json";
-const MISSES: &str = "briefs/misses.json";
+/// What the agent has written in data_lake/ since its last turn ended.
+pub const OWN_WRITES: Key<Stamps> = Key::new("briefs/own-writes");
+/// For each brief, its version and how many turns have ignored it.
+pub const MISSES: Key<BTreeMap<String, (String, u32)>> = Key::new("briefs/misses");
 
 /// Names in data_lake/, with their stamps.
 type Stamps = BTreeMap<String, String>;
@@ -53,16 +56,15 @@ fn update_turn<R>(project: &Project, session: &str, change: impl FnOnce(&mut Tur
     let mut turn: Turn = cache::load(&file);
     let result = change(&mut turn);
     if turn.briefs.is_empty() && turn.commands.is_empty() {
-        let _ = fs::remove_file(file);
+        sys::fs::remove(&file)?;
     } else {
         cache::save(&file, &turn)?;
     }
     Ok(result)
 }
 
-/// What the agent has written since its last turn ended.
 pub(super) fn own_writes(project: &Project) -> Stamps {
-    cache::load(&project.local(OWN_WRITES))
+    project.store().get(&OWN_WRITES).or_log("read what the agent wrote in data_lake/").unwrap_or_default()
 }
 
 /// The session has just been told of the new briefs.
@@ -93,7 +95,7 @@ pub fn before_step(project: &Project, session: &str, step: &ToolCall) -> Result<
 
 /// After a tool step: notes the briefs that it opened, and the files in data_lake/ that it wrote.
 /// What a session writes that is not `is_the_agent` is the person's doing, and so a brief.
-pub fn note_step(project: &Project, session: &str, step: &ToolCall, is_the_agent: impl FnOnce() -> bool) -> Result<()> {
+pub fn note_step(project: &Project, session: &str, step: &ToolCall, is_the_agent: bool) -> Result<()> {
     let subject = step.command.clone().or_else(|| Some(step.file.as_ref()?.to_string_lossy().into()));
     let Some(subject) = subject else { return Ok(()) };
     let names_lake = subject.contains(DATA_LAKE) || subject.contains("briefs/text/");
@@ -101,11 +103,12 @@ pub fn note_step(project: &Project, session: &str, step: &ToolCall, is_the_agent
     if !names_lake && (step.command.is_none() || !turn_file(project, session).exists()) {
         return Ok(());
     }
-    let ignored = if names_lake { Record::load(project).ignored().clone() } else { BTreeMap::new() };
-    let words = unquoted(&subject);
+    let seen = if names_lake { seen::briefs(project) } else { BTreeMap::new() };
+    let ignored = seen.into_iter().filter(|(_, seen)| seen.ignored).map(|(name, seen)| (name, seen.digest));
+    let words = step.command.as_deref().map_or(subject.clone(), with_words);
     let before = update_turn(project, session, |turn| {
         if !step.failed {
-            for (name, digest) in ignored.into_iter().filter(|(name, _)| names(&words, name)) {
+            for (name, digest) in ignored.filter(|(name, _)| names(&words, name)) {
                 turn.briefs.entry(name.clone()).or_insert(Told { digests: vec![(name, digest)], ..Told::default() });
             }
             for (name, told) in &mut turn.briefs {
@@ -122,42 +125,43 @@ pub fn note_step(project: &Project, session: &str, step: &ToolCall, is_the_agent
     } else if step.writes_file && !step.failed {
         written.extend(in_lake(project, Path::new(&subject)));
     }
-    if written.is_empty() || !is_the_agent() {
+    if written.is_empty() || !is_the_agent {
         return Ok(());
     }
-    cache::update(&project.local(OWN_WRITES), |own: &mut Stamps| own.extend(written))
+    project.store().update(&OWN_WRITES, |own| own.extend(written.clone()))
 }
 
-pub fn turn_ended(facts: &Facts, session: &str, well: bool) -> Result<()> {
+pub fn turn_ended(facts: &Facts, session: &str, succeeded: bool) -> Result<()> {
     let project = &facts.project;
     let has_turn = turn_file(project, session).exists();
     let turn = if has_turn { update_turn(project, session, std::mem::take)? } else { Turn::default() };
     let mut own = own_writes(project);
     if !own.is_empty() {
-        own = cache::update(&project.local(OWN_WRITES), std::mem::take)?;
-        if !well {
+        own = project.store().write(|transaction| transaction.update(&OWN_WRITES, std::mem::take))?;
+        if !succeeded {
             // A brief that the agent edited is still the person's.
             for (name, _) in turn.briefs.values().flat_map(|told| &told.digests) {
                 own.remove(name);
             }
         }
     }
-    if well && !turn.briefs.is_empty() {
-        settle(project, turn)?;
+    if succeeded && !turn.briefs.is_empty() {
+        settle(facts, turn)?;
     }
     if own.is_empty() {
         return Ok(());
     }
     let files = facts.lake().iter();
     let written = files.filter(|it| own.get(&it.file.name) == Some(&stamp(&it.file.metadata)));
-    seen::record(project, Part::Briefs, written.map(|it| (it.file.name.clone(), it.content.digest.clone())).collect())
+    let digests: Vec<_> = written.map(|it| (it.file.name.clone(), it.content.digest.clone())).collect();
+    seen::record_briefs(project, &digests, false, facts.now)
 }
 
 /// Records the briefs that were used, and counts a miss for each of the others.
-fn settle(project: &Project, turn: Turn) -> Result<()> {
-    let notes = notes(project);
+fn settle(facts: &Facts, turn: Turn) -> Result<()> {
+    let (project, notes) = (&facts.project, notes(&facts.project));
     let (mut used, mut ignored) = (Vec::new(), Vec::new());
-    cache::update(&project.local(MISSES), |misses: &mut BTreeMap<String, (String, u32)>| {
+    let count_misses = |misses: &mut BTreeMap<String, (String, u32)>| {
         for (name, told) in turn.briefs {
             let version = text::digest(format!("{:?}", told.digests));
             let missed = misses.remove(&name).filter(|(missed, _)| *missed == version).map_or(0, |(_, count)| count);
@@ -171,13 +175,14 @@ fn settle(project: &Project, turn: Turn) -> Result<()> {
                 misses.insert(name, (version, missed));
             }
         }
-    })?;
-    seen::record(project, Part::Briefs, used)?;
-    seen::record(project, Part::Ignored, ignored)
+    };
+    project.store().write(|transaction| transaction.update(&MISSES, count_misses))?;
+    seen::record_briefs(project, &used, false, facts.now)?;
+    seen::record_briefs(project, &ignored, true, facts.now)
 }
 
 fn stamps_named(project: &Project, command: &str) -> Stamps {
-    let words = unquoted(command);
+    let words = with_words(command);
     let files = list::list_where(project, |entry| names(&words, entry));
     files.into_iter().map(|file| (file.name, stamp(&file.metadata))).collect()
 }

@@ -1,8 +1,7 @@
 //! One pass of `git log`, and the few questions that need a file's contents.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -13,7 +12,8 @@ use crate::facts::document::{SIZE_LIMIT, essence};
 use crate::git::repository::Repository;
 use crate::git::stream::{Objects, Stream};
 use crate::git::{self, LOG_COMMIT, SETUP_COMMIT, TRAILER};
-use crate::store::{DATA_LAKE, SEEN, SESSIONS};
+use crate::model::layout::FileRole;
+use crate::sys::fs::{path_bytes, path_from_bytes};
 use crate::text;
 
 /// The first 32 digits of an object's id. Git accepts them, and a long history stays small in memory.
@@ -105,17 +105,16 @@ impl Log {
             return Ok(None);
         }
         std::mem::swap(&mut self.header, &mut self.field);
-        let (mut touches_project, mut beyond_sessions, mut beyond_log) = (false, false, false);
+        let (mut touches_project, mut beyond_records, mut beyond_log) = (false, false, false);
         let mut edits = Vec::new();
         while self.stream.field(0, &mut self.field)? && self.field.trim_ascii_start().starts_with(b":") {
             self.stream.field(0, &mut self.path)?;
-            let path = Path::new(OsStr::from_bytes(&self.path));
+            let path = path_from_bytes(&self.path);
             let Ok(inside) = path.strip_prefix(&self.place.folder) else { continue };
             touches_project = true;
-            if !inside.starts_with(SESSIONS) {
-                beyond_sessions = true;
-                beyond_log |= !inside.starts_with(DATA_LAKE) && inside != Path::new(SEEN);
-            }
+            let role = FileRole::of(inside);
+            beyond_records |= role != FileRole::Record;
+            beyond_log |= !matches!(role, FileRole::Record | FileRole::Brief);
             if let Some((document, _)) = self.place.names.iter().find(|(_, name)| name.eq_ignore_ascii_case(inside)) {
                 add_edit(&mut edits, *document, path, &self.field)?;
             }
@@ -133,7 +132,7 @@ impl Log {
             Some(LOG_COMMIT) => !beyond_log,
             _ => false,
         };
-        let is_work = beyond_sessions && !is_ours && parents.len() < 2;
+        let is_work = beyond_records && !is_ours && parents.len() < 2;
         Ok(Some(Entry { id, parents, authored, committed, touches_project, is_work, is_ours, edits }))
     }
 
@@ -195,7 +194,7 @@ impl Contents {
 
     /// Whether this commit made the project's folder, in a repository that holds more.
     pub fn founds_folder(&mut self, entry: &Entry) -> Result<bool> {
-        let folder = self.place.folder.as_os_str().as_bytes();
+        let folder = path_bytes(&self.place.folder);
         let ([parent], [_, ..]) = (&*entry.parents, folder) else { return Ok(false) };
         Ok(self.objects.read(&[format!("{parent}:").as_bytes(), folder].concat(), 0)?.is_none())
     }
@@ -235,7 +234,7 @@ impl Contents {
         let options = "--no-replace-objects diff-tree -r -z -M -l1000 --name-status --diff-filter=R";
         let mut command = self.repository.git().command(options.split(' '));
         let output = git::output(command.args([parent.to_string(), commit.to_string()]))?;
-        let fields: Vec<_> = output.split(|byte| *byte == 0).map(|field| Path::new(OsStr::from_bytes(field))).collect();
+        let fields: Vec<_> = output.split(|byte| *byte == 0).map(path_from_bytes).collect();
         Ok(fields.chunks(3).find(|rename| rename.get(2) == Some(&path)).map(|rename| rename[1].into()))
     }
 
@@ -244,7 +243,7 @@ impl Contents {
     }
 
     fn words_at(&mut self, commit: Id, path: &Path) -> Result<Option<String>> {
-        self.words(&[format!("{commit}:").as_bytes(), path.as_os_str().as_bytes()].concat())
+        self.words(&[format!("{commit}:").as_bytes(), path_bytes(path)].concat())
     }
 
     /// Equal for two versions that differ only in whitespace or encoding.

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::Document;
 use super::log::{Contents, Entry, Id, Place, Verdict};
 use super::reader::Reader;
+use crate::error::OrLog;
 use crate::git::repository::Repository;
 use crate::store::cache;
 use crate::text;
@@ -87,7 +88,7 @@ impl History {
             cache.heads.drain(..cache.heads.len().saturating_sub(HEADS_KEPT - 1));
             cache.heads.push((head, history.clone()));
             // A read-only project still has facts.
-            let _ = cache::save(cache_file, &cache);
+            cache::save(cache_file, &cache).or_log("write a cache");
         }
         Ok(history)
     }

@@ -71,7 +71,7 @@ impl Activity {
             turns.finish(lines.damaged)
         };
         let mut all = Self::default();
-        for mut one in super::side_by_side(transcripts, read_one) {
+        for mut one in super::parallel_map(transcripts, read_one) {
             all.ticks.append(&mut one.ticks);
             all.cues.append(&mut one.cues);
             all.compactions.append(&mut one.compactions);

@@ -1,5 +1,6 @@
-//! Reading a tick's facts back from the words of the built-in cues, and of cleanvibe's hook.
+//! What a tick was told. Our logs record that as data. For older logs and cleanvibe's, it is parsed from the cues' text.
 
+use crate::model::transcript::TickRecord;
 use crate::store::INTENT;
 
 pub const OUR_PREFIX: &str = "[scaffold] ";
@@ -42,6 +43,14 @@ pub struct Told {
 }
 
 impl Told {
+    pub fn of_record(record: &TickRecord) -> Self {
+        // Each duty has the name of its cue.
+        let is_cued = |duty: Duty| {
+            record.cues.iter().any(|cue| cue == duty.name()) && (duty != Duty::Queue || record.open_items > 0)
+        };
+        Self { hours: record.intent_hours, duties: Duty::ALL.map(is_cued) }
+    }
+
     /// Past the first line, one with no prefix is the rest of a person's message.
     pub fn of(context: &str) -> Self {
         let mut told = Self::default();

@@ -21,6 +21,8 @@ pub struct Turns<'a> {
     is_subagent: bool,
     redactor: Option<&'a Redactor>,
     open: Option<Open>,
+    /// Records of ticks that have had no reply yet. The client writes late, so one may come before earlier lines.
+    records: Vec<(DateTime<Utc>, Told)>,
 }
 
 /// The tick under way.
@@ -43,7 +45,7 @@ impl Stamp {
 
 impl<'a> Turns<'a> {
     pub fn new(is_subagent: bool, redactor: Option<&'a Redactor>) -> Self {
-        Self { activity: Activity::default(), is_subagent, redactor, open: None }
+        Self { activity: Activity::default(), is_subagent, redactor, open: None, records: Vec::new() }
     }
 
     pub fn take(&mut self, line: Line) {
@@ -59,11 +61,12 @@ impl<'a> Turns<'a> {
         match line.entry {
             Entry::Prompt(prompt) if is_tick(&prompt) => self.begin(stamp, &prompt, false),
             Entry::Prompt(_) => self.close(),
-            // The second clock wakes the session with a notice.
+            // The fallback timer wakes the session with a notice.
             Entry::Notice { text, is_background_report: true, .. } if text.contains(TICK) => {
                 self.begin(stamp, TICK, false);
             }
             Entry::Context(text) => self.context(stamp, &text),
+            Entry::Tick(record) => self.records.push((at, Told::of_record(&record))),
             Entry::Reply(reply) => self.reply(at, &reply),
             Entry::Results(results) => results.iter().for_each(|result| self.result(stamp, result)),
             Entry::Compacted { .. } => self.activity.compactions.push(stamp.on(())),
@@ -111,6 +114,11 @@ impl<'a> Turns<'a> {
 
     fn reply(&mut self, at: DateTime<Utc>, reply: &Reply) {
         let Some(open) = &mut self.open else { return };
+        if !open.has_reply
+            && let Some((_, told)) = self.records.extract_if(.., |(recorded, _)| *recorded <= at).last()
+        {
+            open.tick.what.told = told;
+        }
         (open.has_run, open.has_reply, open.tick.what.failed) = (true, true, reply.failed);
         if let Some((story, redactor)) = open.tick.what.story.as_mut().zip(self.redactor) {
             story.add_reply(at, reply, redactor);

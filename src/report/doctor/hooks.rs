@@ -4,20 +4,19 @@
 //! of its state, settings or cues. So a trial uses up no brief, runs nobody's command, and leaves no trace.
 
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
-use nix::unistd::{AccessFlags, access};
 
 use super::{Finding, Fix, Patient, or_ok};
 use crate::agent::claude::checkup::{self, Trial};
 use crate::agent::claude::settings::{SHARED, Settings};
+use crate::engine::STATE;
 use crate::error::user_error;
+use crate::model::AlertKind;
 use crate::store::config::{FORMAT, LAST_GOOD};
-use crate::store::troubles::{self, Kind};
 use crate::store::{CONFIG, INTENT, LOCAL, Project, QUEUE, SHIM};
 use crate::sys::process::{self, LOOP_MARK};
 use crate::sys::{self};
@@ -27,7 +26,7 @@ use crate::{git, transcript};
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 pub fn check(patient: &Patient) -> Result<Vec<Finding>> {
-    let project = patient.project;
+    let project = &patient.project;
     let Ok(settings) = Settings::load(project.root(), SHARED) else {
         return Ok(vec![Finding::warning(
             format!("not tried, since {SHARED} cannot be read"),
@@ -62,19 +61,16 @@ pub fn check(patient: &Patient) -> Result<Vec<Finding>> {
     });
     transcript::wait_for_publisher(&stand_in, TIME_LIMIT);
 
-    match (failure, troubles::current(project).get(&Kind::Hook)) {
+    match (failure, patient.state().unwrap_or_default().alert(AlertKind::Hook)) {
         (Some(what), _) => findings.push(match std::env::var("SCAFFOLD_BIN") {
             Ok(chosen) if is_another_program(&chosen) => {
                 Finding::problem(what, format!("SCAFFOLD_BIN is {chosen}: unset it, or point it at this binary"))
             }
             _ => Finding::fixable(what, Fix::Rewire),
         }),
-        (None, Some(trouble)) => findings.push(Finding {
+        (None, Some(alert)) => findings.push(Finding {
             fix: Some(Fix::ForgetHookFault),
-            ..Finding::warning(
-                format!("each hook runs now, but earlier {}", trouble.what),
-                "`scaffold doctor --fix` forgets it",
-            )
+            ..Finding::warning(format!("each hook runs now, but earlier {alert}"), "`scaffold doctor --fix` forgets it")
         }),
         (None, None) => {}
     }
@@ -88,7 +84,7 @@ fn is_another_program(path: &str) -> bool {
 fn check_state_is_writable(project: &Project) -> Result<()> {
     let local = project.path(LOCAL);
     let nearest = local.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(&local);
-    if nearest.is_dir() && access(nearest, AccessFlags::W_OK).is_ok() {
+    if nearest.is_dir() && sys::fs::is_writable(nearest) {
         return Ok(());
     }
     Err(user_error(format!("hooks cannot write their state in {LOCAL}/"), "make it a folder that you can write to"))
@@ -103,7 +99,7 @@ fn stand_in(project: &Project, scratch: &Path) -> Result<Project> {
     fs::copy(project.path(SHIM), stand_in.path(SHIM))?;
     sys::fs::replace(&stand_in.local(".gitignore"), b"*\n", 0o644)?;
     if let Ok(binary) = project.local("bin").canonicalize() {
-        symlink(binary, stand_in.local("bin"))?;
+        sys::fs::symlink(binary, stand_in.local("bin"))?;
     }
     git::output(isolate(&mut stand_in.git().command(["init", "-q"]), scratch))?;
     Ok(stand_in)
@@ -122,10 +118,10 @@ fn isolate<'a>(command: &'a mut Command, scratch: &Path) -> &'a mut Command {
 
 /// An error finishes the sentence "the Stop hook…".
 fn attempt(trial: &mut Trial, stand_in: &Project, scratch: &Path) -> Result<(), String> {
-    // A hook with nothing to say is as silent as one that never ran, but it writes this file again.
-    let footprint = stand_in.local(LAST_GOOD);
+    // A hook with nothing to say is as silent as one that never ran, but it records the config again.
+    let store = stand_in.store();
     transcript::wait_for_publisher(stand_in, TIME_LIMIT);
-    let _ = fs::remove_file(&footprint);
+    store.update(&LAST_GOOD, |config| *config = None).map_err(|error| format!("cannot be tried: {error}"))?;
     let finished = process::run_limited(isolate(&mut trial.command, scratch), trial.payload.as_bytes(), TIME_LIMIT)
         .map_err(|error| format!("cannot be started: {error}"))?;
     let said = one_line(&finished.stderr, 200);
@@ -134,10 +130,10 @@ fn attempt(trial: &mut Trial, stand_in: &Project, scratch: &Path) -> Result<(), 
         Err(format!("gave no answer in {} seconds", TIME_LIMIT.as_secs()))
     } else if !finished.succeeded() {
         Err(format!("failed with status {}{said}", finished.code.unwrap_or(-1)))
-    } else if !trial.is_background && !footprint.exists() {
+    } else if !trial.is_background && !store.get(&LAST_GOOD).is_ok_and(|config| config.is_some()) {
         Err(format!("does not reach the scaffold binary through {SHIM}{said}"))
-    } else if let Some(trouble) = troubles::current(stand_in).get(&Kind::Hook) {
-        Err(format!("met a fault: {}", trouble.what))
+    } else if let Some(alert) = store.get(&STATE).unwrap_or_default().alert(AlertKind::Hook) {
+        Err(format!("reported an error: {alert}"))
     } else if !finished.stdout.is_empty() && serde_json::from_str::<serde_json::Value>(&finished.stdout).is_err() {
         Err(format!("printed something that is not JSON: {}", one_line(&finished.stdout, 100)))
     } else if trial.is_tick() && !finished.stdout.contains(INTENT) {

@@ -3,17 +3,17 @@
 mod hooks;
 mod running;
 mod setup;
+mod store;
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::hook::background;
+use crate::dispatch::{Dispatcher, migrate};
+use crate::model::AlertKind;
 use crate::model::clock::Clock;
 use crate::store::Project;
-use crate::store::config::Config;
-use crate::store::troubles::{self, Kind};
 use crate::{error, generate, runner, transcript};
 
 const BY_FIX: &str = "run `scaffold doctor --fix`";
@@ -30,6 +30,7 @@ pub enum Level {
 /// A mend that loses nothing of the user's. They are made in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Fix {
+    RebuildStore,
     Rewire,
     Prepare,
     ForgetHookFault,
@@ -69,16 +70,13 @@ impl Finding {
     }
 }
 
-struct Patient<'a> {
-    project: &'a Project,
-    config: &'a Config,
-    clock: &'a dyn Clock,
-}
+type Patient<'a> = Dispatcher<'a>;
+type Context<'a> = Dispatcher<'a>;
 
 /// A check gives what is wrong, or else one finding that says what it saw.
 type Check = fn(&Patient) -> Result<Vec<Finding>>;
 
-const CHECKS: [(&str, Check); 12] = [
+const CHECKS: [(&str, Check); 13] = [
     ("git", setup::git),
     ("identity", setup::identity),
     ("client", setup::client),
@@ -88,6 +86,7 @@ const CHECKS: [(&str, Check); 12] = [
     ("config", setup::config),
     ("cues", setup::cues),
     ("parents", setup::parents),
+    ("store", store::check),
     ("loop", running::the_loop),
     ("log", running::log),
     ("push", running::push),
@@ -99,11 +98,10 @@ pub fn examine(project: &Project, clock: &dyn Clock) -> Vec<Finding> {
     if let Err(error) = generate::refuse_newer(project.root()) {
         return vec![Finding { check: "config", ..Finding::of(&error) }];
     }
-    let config = Config::load_or_last_good(project).0;
-    let patient = Patient { project, config: &config, clock };
+    let patient = Dispatcher::new(project, clock);
     let run = |(check, run): (&'static str, Check)| {
         let findings = run(&patient).unwrap_or_else(|error| vec![Finding::of(&error)]);
-        let config = &config;
+        let config = &patient.config;
         findings.into_iter().map(move |found| Finding { check, what: transcript::redact(config, &found.what), ..found })
     };
     CHECKS.into_iter().flat_map(run).collect()
@@ -116,8 +114,11 @@ pub fn fix(project: &Project, clock: &dyn Clock) -> Vec<Finding> {
     if fixes.is_empty() {
         return before;
     }
-    let failures: Vec<_> = fixes.into_iter().filter_map(|fix| Some((fix, apply(fix, project, clock).err()?))).collect();
-    let mut findings = examine(project, clock);
+    // Opened again each time, since the store may have been replaced.
+    let reopen = || migrate::open(project.root(), clock);
+    let failures: Vec<_> =
+        fixes.into_iter().filter_map(|fix| Some((fix, apply(fix, &reopen(), clock).err()?))).collect();
+    let mut findings = examine(&reopen(), clock);
     for finding in findings.iter_mut().filter(|finding| finding.hint.as_deref() == Some(BY_FIX)) {
         if let Some((_, error)) = failures.iter().find(|(fix, _)| Some(*fix) == finding.fix) {
             finding.hint = Some(format!("--fix could not mend it: {}", error::describe(error)));
@@ -134,12 +135,14 @@ pub fn fix(project: &Project, clock: &dyn Clock) -> Vec<Finding> {
 }
 
 fn apply(fix: Fix, project: &Project, clock: &dyn Clock) -> Result<()> {
+    let dispatcher = Dispatcher::new(project, clock);
     match fix {
+        Fix::RebuildStore => store::rebuild(&dispatcher),
         Fix::Rewire => generate::repair_wiring(project),
         Fix::Prepare => generate::prepare(project),
-        Fix::ForgetHookFault => troubles::clear(project, Kind::Hook),
-        Fix::ClearDeadLoop => runner::steer::clear_up(project, clock),
-        Fix::Publish => background::publish(project, clock),
+        Fix::ForgetHookFault => dispatcher.clear(AlertKind::Hook),
+        Fix::ClearDeadLoop => runner::stop::clean_up(&dispatcher),
+        Fix::Publish => dispatcher.publish(),
     }
 }
 

@@ -11,9 +11,9 @@ use crate::agent::{self, Client};
 use crate::cues::library::Library;
 use crate::error::user_error;
 use crate::facts::Facts;
+use crate::model::AlertKind;
 use crate::store::CONFIG;
 use crate::store::config::Config;
-use crate::store::troubles::{self, Kind};
 use crate::text::{count, one_line};
 use crate::{cues, generate, transcript};
 
@@ -24,7 +24,7 @@ pub fn git(patient: &Patient) -> Result<Vec<Finding>> {
         return Err(user_error("no git repository tracks the project", "`scaffold init` makes one"));
     }
     git.run(["status", "--porcelain", "--untracked-files=no", "--", CONFIG])?;
-    let busy = transcript::why_git_is_busy(patient.project)?.map(|cause| {
+    let busy = transcript::why_git_is_busy(&patient.project)?.map(|cause| {
         let (what, hint) = cause.split_once("; ").unwrap_or((&cause, "see `git status`"));
         Finding::warning(format!("{what}, so the session log waits"), hint)
     });
@@ -82,11 +82,11 @@ pub fn settings(patient: &Patient) -> Result<Vec<Finding>> {
 }
 
 pub fn config(patient: &Patient) -> Result<Vec<Finding>> {
-    Ok(vec![Finding::ok(format!("ticks {}", Config::load(patient.project)?.r#loop.schedule.in_words()))])
+    Ok(vec![Finding::ok(format!("ticks {}", Config::load(&patient.project)?.r#loop.schedule.in_words()))])
 }
 
 pub fn cues(patient: &Patient) -> Result<Vec<Finding>> {
-    let Patient { project, config, clock } = *patient;
+    let Patient { project, config, clock } = patient;
     let library = Library::read(project, config);
     let flaws = cues::lint(&Facts::new(project, config, clock.now()), &library);
     let mut findings: Vec<_> = flaws
@@ -94,11 +94,8 @@ pub fn cues(patient: &Patient) -> Result<Vec<Finding>> {
         .map(|(file, flaw)| Finding::problem(format!("{file}:{}: {}", flaw.line, flaw.what), flaw.hint))
         .collect();
     // Some faults show only when a cue runs, and this one may have been mended since.
-    if let (true, Some(trouble)) = (findings.is_empty(), troubles::current(project).get(&Kind::Cue)) {
-        findings.push(Finding::warning(
-            format!("when cues last ran: {}", trouble.what),
-            "try it with `scaffold cues test`",
-        ));
+    if let (true, Some(alert)) = (findings.is_empty(), patient.state().unwrap_or_default().alert(AlertKind::Cue)) {
+        findings.push(Finding::warning(format!("when cues last ran: {alert}"), "try it with `scaffold cues test`"));
     }
     or_ok(findings, format!("{}, all sound", count(library.entries.len(), "cue")))
 }

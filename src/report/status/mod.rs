@@ -1,29 +1,27 @@
 //! The morning after: what needs the person, what was done, and what it cost.
 
 mod finished;
-mod needs;
 mod tally;
+mod worktrees;
 
-use std::path::PathBuf;
 use std::thread;
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
+use crate::dispatch::needs::{self, Need};
+use crate::dispatch::owner::{self, Liveness};
+use crate::dispatch::{Dispatcher, migrate};
 use crate::facts::intent::Intent;
 use crate::facts::{Facts, queue};
 use crate::model::clock::Clock;
-use crate::store::config::Config;
-use crate::store::inbox::Inbox;
+use crate::model::{Mode, Owner};
+use crate::store::Project;
 use crate::store::journal::{self, Entry, Event};
-use crate::store::owner::{Mode, Owner};
-use crate::store::{Project, registry};
-use crate::text;
-use crate::tick::state::LoopState;
-use crate::tick::{self, Situation};
+use crate::{engine, error, text};
 use finished::Finished;
-pub use needs::{Need, NeedKind};
 pub use tally::{Cost, Tally};
+pub use worktrees::Worktree;
 
 /// Other people's text is kept to one line of this many characters.
 const WIDTH: usize = 500;
@@ -36,6 +34,7 @@ pub struct Status {
     pub needs_you: Vec<Need>,
     pub r#loop: Loop,
     pub finished: Finished,
+    pub worktrees: Vec<Worktree>,
     pub next: Next,
     pub intent: Intent,
     #[serde(flatten)]
@@ -80,56 +79,60 @@ pub struct Next {
 impl Status {
     /// What cannot be read is one more thing that needs the person, and never an error.
     pub fn of(project: &Project, since: DateTime<Utc>, clock: &dyn Clock) -> Self {
-        let (config, broken_config) = Config::load_or_last_good(project);
-        let facts = Facts::new(project, &config, clock.now());
-        let state = LoopState::load(project);
-        let (situation, finished, (journal, tally)) = thread::scope(|scope| {
+        let (dispatcher, mut errors) = (Dispatcher::new(project, clock), Vec::new());
+        let facts = dispatcher.facts();
+        let state = or_default(dispatcher.state(), &mut errors);
+        let mut journal = or_default(journal::read(project, since), &mut errors);
+        let (situation, finished, tally) = thread::scope(|scope| {
             let finished = scope.spawn(|| Finished::since(project, since));
-            let counted = scope.spawn(|| {
-                let journal = journal::read(project, since);
-                let tally = Tally::of(project, since, &journal, &state);
-                (journal, tally)
-            });
-            (Situation::of(&facts), super::joined(finished), super::joined(counted))
+            let tally = scope.spawn(|| Tally::of(project, since, &mut journal, &state));
+            (facts.situation(), super::joined(finished), super::joined(tally))
         });
-        let mut r#loop = Loop::of(project, &state, &journal.entries);
-        let at = r#loop.next_tick.unwrap_or(facts.now).max(facts.now);
-        r#loop.skipping = tick::reason_to_skip(&state, &config, &situation, clock, at);
-        let faults = needs::Faults {
-            recorded: &super::standing_troubles(project, &config, clock),
-            config: broken_config.as_ref(),
-            history: finished.as_ref().err(),
-            failures: &tally.failures,
+        errors.extend(facts.uncommitted().err().filter(|_| finished.is_ok()));
+        let (finished, worktrees) =
+            (or_default(finished, &mut errors), or_default(worktrees::list(&facts), &mut errors));
+        let liveness = match migrate::old_owner(project) {
+            Some(owner) => Liveness::Running(owner),
+            None => owner::liveness(project, &state).unwrap_or(Liveness::Stopped),
         };
+        let mut r#loop = Loop::of(&liveness, &state, &journal.entries);
+        r#loop.skipping =
+            state.forecast(&situation, &dispatcher.context(), r#loop.next_tick).map(|it| it.describe(facts.now, clock));
         Self {
             project: text::one_line(&project.name(), WIDTH),
             path: project.root().display().to_string(),
             since,
-            needs_you: needs::list(&facts, &r#loop, &journal.entries, &faults),
+            needs_you: needs::list(&dispatcher, &facts, &state, &liveness, &journal.entries, errors),
             r#loop,
-            finished: finished.unwrap_or_default(),
-            next: Next::of(&facts),
+            finished,
+            worktrees,
+            next: Next::of(&facts, &state),
             intent: facts.intent().clone(),
             tally,
         }
     }
 }
 
-/// Each project of this machine, those that need the person first; and the places of those that are gone.
-pub fn all(since: DateTime<Utc>, clock: &(dyn Clock + Sync)) -> (Vec<Status>, Vec<PathBuf>) {
-    let is_there = |root: &PathBuf| Project::find(root).is_ok_and(|project| project.root() == root);
-    let (present, gone): (Vec<_>, _) = registry::roots().into_iter().partition(is_there);
-    let mut all = super::side_by_side(&present, |root| Status::of(&Project::at(root), since, clock));
+fn or_default<T: Default>(result: anyhow::Result<T>, errors: &mut Vec<String>) -> T {
+    result.unwrap_or_else(|error| {
+        errors.extend(Some(error::describe(&error)).filter(|text| !errors.contains(text)));
+        T::default()
+    })
+}
+
+/// Those that need the user are first.
+pub fn all(projects: &[Project], since: DateTime<Utc>, clock: &(dyn Clock + Sync)) -> Vec<Status> {
+    let mut all = super::parallel_map(projects, |project| Status::of(project, since, clock));
     all.sort_by_key(|status| (status.needs_you.is_empty(), status.r#loop.state, status.project.to_lowercase()));
-    (all, gone)
+    all
 }
 
 impl Loop {
-    fn of(project: &Project, state: &LoopState, journal: &[Entry]) -> Self {
-        let (life, owner) = match (Owner::alive(project), Owner::dead(project)) {
-            (Some(owner), _) => (State::Running, Some(owner)),
-            (None, Some(owner)) => (State::Died, Some(owner)),
-            (None, None) => (State::Stopped, None),
+    fn of(liveness: &Liveness, state: &engine::State, journal: &[Entry]) -> Self {
+        let (life, owner) = match liveness.clone() {
+            Liveness::Running(owner) => (State::Running, Some(owner)),
+            Liveness::Died(owner) => (State::Died, Some(owner)),
+            Liveness::Stopped => (State::Stopped, None),
         };
         let ended = journal.iter().rev().find_map(|entry| match &entry.event {
             Event::LoopEnded { reason } => Some((entry.at, text::one_line(reason, WIDTH))),
@@ -137,26 +140,26 @@ impl Loop {
         });
         Self {
             state: life,
-            paused: state.paused,
+            paused: state.is_paused(),
             mode: owner.as_ref().map(|owner| owner.mode),
             pid: owner.as_ref().map(|owner| owner.pid),
             next_tick: state.next_tick().filter(|_| life == State::Running),
             skipping: None,
             owner,
-            is_mid_tick: life == State::Running && state.turn.is_some(),
+            is_mid_tick: life == State::Running && state.turn_session().is_some(),
             ended: ended.filter(|_| life == State::Stopped),
         }
     }
 }
 
 impl Next {
-    fn of(facts: &Facts) -> Self {
+    fn of(facts: &Facts, state: &engine::State) -> Self {
         let items = |state| {
             facts.queue().items.iter().filter(|item| item.state == state).map(|item| item.text.clone()).collect()
         };
         Self {
             briefs: facts.briefs().new.iter().map(|brief| text::one_line(&brief.name, WIDTH)).collect(),
-            messages: Inbox::load(&facts.project).waiting.len(),
+            messages: state.waiting_messages().len(),
             open: items(queue::State::Open),
             waiting: items(queue::State::Waiting),
         }

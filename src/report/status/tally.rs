@@ -3,12 +3,13 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
+use crate::agent;
+use crate::engine::{Session, State};
 use crate::facts::session;
 use crate::model::Spend;
 use crate::report::activity::{self, Activity, Progress};
 use crate::store::Project;
-use crate::store::journal::{Event, Journal};
-use crate::tick::state::LoopState;
+use crate::store::journal::{Entry, Event, Journal};
 use crate::transcript;
 
 #[derive(Debug, Default, Serialize)]
@@ -18,9 +19,6 @@ pub struct Tally {
     pub compactions: Compactions,
     pub projection: Option<Projection>,
     pub damaged_lines: u64,
-    /// When each tick failed, and why.
-    #[serde(skip)]
-    pub failures: Vec<(DateTime<Utc>, String)>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -31,7 +29,7 @@ pub struct Ticks {
     pub skipped: Option<usize>,
     pub missed: Option<usize>,
     pub failed: usize,
-    /// When the client's cron let a tick pass, and the second clock decided it.
+    /// When the client's cron let a tick pass, and the fallback timer decided it.
     pub cron_silent: Vec<DateTime<Utc>>,
     /// When the last of the missed ones was noticed, and why they were missed.
     #[serde(skip)]
@@ -64,14 +62,17 @@ pub struct Projection {
 }
 
 impl Tally {
-    pub fn of(project: &Project, since: DateTime<Utc>, journal: &Journal, state: &LoopState) -> Self {
+    /// Adds to `journal` the failed ticks that only the transcripts show.
+    pub fn of(project: &Project, since: DateTime<Utc>, journal: &mut Journal, state: &State) -> Self {
         let mut tally = Self::of_journal(journal);
-        let session = state.session.as_ref().map(|session| session::compactions(project, &session.id));
+        let session = state.session().map(|session| session::compactions(project, &session.id));
         (tally.compactions.session, tally.compactions.band) = (session, session.map(session::band));
         // A turn is entered in the journal at its end, which may be hours away.
-        if let Some(mut session) = state.session.clone().filter(|_| state.launch.is_some()) {
-            session.read_meter();
-            tally.cost.add(session.unrecorded, session.unrecorded.tokens > 0);
+        if let Some(Session { id, transcript: Some(path), mut meter, mut unrecorded, .. }) =
+            state.owner().and(state.session()).cloned()
+        {
+            unrecorded += agent::meter::read(&mut meter, &agent::locate_transcript(&id, &path));
+            tally.cost.add(unrecorded, unrecorded.tokens > 0);
         }
 
         let is_loops_machine = tally.ticks.ran + tally.ticks.skipped.unwrap_or(0) > 0;
@@ -89,8 +90,9 @@ impl Tally {
         let ticks = activity::since(&activity.ticks, since);
         if !is_loops_machine && !ticks.is_empty() {
             let failed = ticks.iter().filter(|tick| tick.what.failed);
-            tally.failures = failed.map(|tick| (tick.at, "the turn ended in an API error".into())).collect();
-            tally.ticks = Ticks { ran: ticks.len(), failed: tally.failures.len(), ..Ticks::default() };
+            let event = Event::TickFailed { reason: "the turn ended in an API error".into() };
+            journal.entries.extend(failed.clone().map(|tick| Entry { at: tick.at, event: event.clone() }));
+            tally.ticks = Ticks { ran: ticks.len(), failed: failed.count(), ..Ticks::default() };
         }
         tally
     }
@@ -106,7 +108,7 @@ impl Tally {
                     missed += *count as usize;
                     tally.ticks.last_miss = Some((entry.at, reason.clone()));
                 }
-                Event::TickFailed { reason } => tally.failures.push((entry.at, reason.clone())),
+                Event::TickFailed { .. } => tally.ticks.failed += 1,
                 Event::CronSilent => tally.ticks.cron_silent.push(entry.at),
                 Event::Spent { usd, tokens, estimated } => {
                     tally.cost.add(Spend { usd: *usd, tokens: *tokens }, *estimated)
@@ -122,8 +124,7 @@ impl Tally {
                 _ => {}
             }
         }
-        tally.ticks =
-            Ticks { skipped: Some(skipped), missed: Some(missed), failed: tally.failures.len(), ..tally.ticks };
+        tally.ticks = Ticks { skipped: Some(skipped), missed: Some(missed), ..tally.ticks };
         tally
     }
 }

@@ -1,31 +1,33 @@
-//! The parts that we committed lately, so that one which is reset away is noticed.
+//! Remembers the parts that were committed recently, to commit one again if a reset drops it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::history::KEEPERS;
-use super::names::{PartName, twin};
+use super::history::LASTING_REFS;
+use super::names::{PartName, markdown_path};
 use super::repo::{Head, Repo, Tree};
-use super::{commit, spool};
-use crate::store::{Project, cache};
+use crate::git;
+use crate::store::{Key, Project};
 
-const FILE: &str = "log/ledger.json";
+pub const RECENT_PARTS: Key<RecentParts> = Key::new("log/recent-parts");
 /// As long as git keeps a commit that was reset away, by default.
 const KEEP: TimeDelta = TimeDelta::days(30);
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Ledger {
-    pub parts: BTreeMap<String, Part>,
-    /// Since when lines have waited for git to be quiet.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RecentParts {
+    parts: BTreeMap<String, Part>,
+    /// Since when lines have waited for git to be free.
     pub waiting_since: Option<DateTime<Utc>>,
+    /// Chunks up to this id may have been committed just before a crash.
+    pub last_attempted_chunk: i64,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Part {
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Part {
     /// The last commit seen to hold it. `None` once the user has deleted or edited it.
     commit: Option<String>,
     jsonl: String,
@@ -35,37 +37,35 @@ pub struct Part {
 
 impl Part {
     fn of(commit: &str, logs: &Tree, path: &str, written: DateTime<Utc>) -> Option<Self> {
-        let (jsonl, markdown) = (logs.get(path)?.clone(), logs.get(&twin(path))?.clone());
+        let (jsonl, markdown) = (logs.get(path)?.clone(), logs.get(&markdown_path(path))?.clone());
         Some(Self { commit: Some(commit.into()), jsonl, markdown, written })
     }
 
     fn is_in(&self, logs: &Tree, path: &str) -> bool {
-        logs.get(path) == Some(&self.jsonl) && logs.get(&twin(path)) == Some(&self.markdown)
+        logs.get(path) == Some(&self.jsonl) && logs.get(&markdown_path(path)) == Some(&self.markdown)
     }
 }
 
-impl Ledger {
-    pub fn load(project: &Project) -> Self {
-        cache::load(&project.local(FILE))
+impl RecentParts {
+    pub fn paths(&self) -> impl Iterator<Item = String> {
+        self.parts.keys().cloned()
     }
 
-    pub fn save(&self, project: &Project) -> Result<()> {
-        cache::save(&project.local(FILE), self)
-    }
-
-    pub fn record(&mut self, commit: &str, logs: &Tree, paths: &[String], now: DateTime<Utc>) {
+    pub fn add(&mut self, commit: &str, logs: &Tree, paths: &[String], now: DateTime<Utc>) {
         self.parts.extend(paths.iter().filter_map(|path| Some((path.clone(), Part::of(commit, logs, path, now)?))));
     }
 
     /// Whether a part and its Markdown are as we left them, in HEAD and on disk.
     pub fn is_untouched(&self, repo: &Repo, logs: &Tree, path: &str) -> bool {
         self.parts.get(path).is_some_and(|part| {
-            part.is_in(logs, path) && repo.holds(path, &part.jsonl) && repo.holds(&twin(path), &part.markdown)
+            part.is_in(logs, path)
+                && repo.file_matches(path, &part.jsonl)
+                && repo.file_matches(&markdown_path(path), &part.markdown)
         })
     }
 
     /// Puts back into the spool the parts whose commit no branch holds any more.
-    pub fn recover(
+    pub fn respool_lost(
         &mut self,
         project: &Project,
         repo: &Repo,
@@ -86,7 +86,7 @@ impl Ledger {
             return Ok(());
         }
         let not_ancestors = unreachable(repo, missing.values(), &["HEAD"])?;
-        let dropped = unreachable(repo, missing.values(), &KEEPERS)?;
+        let dropped = unreachable(repo, missing.values(), &LASTING_REFS)?;
         let mut lost: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for (path, commit) in missing {
             let part = self.parts.get_mut(&path).expect("listed above");
@@ -101,36 +101,32 @@ impl Ledger {
         }
         for (stream, mut paths) in lost {
             paths.sort_by_key(|path| PartName::parse(path).map(|name| name.number));
-            spool::put_back(project, &stream, |batch| {
-                paths.iter().try_for_each(|path| Ok(batch.write_all(&repo.content(path, &self.parts[path].jsonl)?)?))
-            })?;
+            let contents =
+                paths.iter().map(|path| repo.content(path, &self.parts[path].jsonl)).collect::<Result<Vec<_>>>()?;
+            project.store().write(|transaction| transaction.spool_first(&stream, contents))?;
             // A reset that was not hard has left the files behind.
-            let left = paths.iter().filter(|path| repo.holds(path, &self.parts[*path].jsonl));
-            commit::restore(repo, &left.flat_map(|path| [path.into(), twin(path).into()]).collect::<Vec<_>>(), &[])?;
+            let left = paths.iter().filter(|path| repo.file_matches(path, &self.parts[*path].jsonl));
+            repo.restore(&left.flat_map(|path| [path.into(), markdown_path(path).into()]).collect::<Vec<_>>(), &[])?;
             for path in &paths {
                 self.parts.remove(path);
             }
             if let Some(commit) = &head.commit {
-                self.record(commit, logs, &paths, now);
+                self.add(commit, logs, &paths, now);
             }
         }
         Ok(())
     }
 }
 
-/// Those of `commits`, and of their ancestors, that `keepers` do not reach.
-fn unreachable<'a>(
-    repo: &Repo,
-    commits: impl Iterator<Item = &'a String>,
-    keepers: &[&str],
-) -> Result<BTreeSet<String>> {
+/// Those of `commits`, and of their ancestors, that `refs` do not reach.
+fn unreachable<'a>(repo: &Repo, commits: impl Iterator<Item = &'a String>, refs: &[&str]) -> Result<BTreeSet<String>> {
     let commits: String = commits.map(|commit| format!("{commit}\n")).collect();
     let mut command = repo.git.command(["rev-list", "--ignore-missing", "--stdin", "--not"]);
-    let found = repo.feed(command.args(keepers).arg("--"), commits.as_bytes())?;
+    let found = git::output_with_input(command.args(refs).arg("--"), commits.as_bytes())?;
     Ok(String::from_utf8_lossy(&found).lines().map(Into::into).collect())
 }
 
-/// What `git commit --amend` made of `commit`, if that is how it went.
+/// What `git commit --amend` made of `commit`, if that is what replaced it.
 fn amended(repo: &Repo, commit: &str) -> Option<String> {
     let reflog = repo.git.run(["log", "-g", "-500", "--format=%H %gs", "HEAD", "--"]).ok()?;
     let mut last = commit;

@@ -1,0 +1,12 @@
+//! Connects the engine to the world, for the runner, the hooks and the commands alike.
+
+mod background;
+mod dispatcher;
+pub mod migrate;
+pub mod needs;
+mod notify;
+pub mod owner;
+mod publish;
+
+pub use background::Job;
+pub use dispatcher::Dispatcher;

@@ -1,0 +1,67 @@
+//! The one process that runs a project's loop. The kernel releases its lock when it dies.
+
+use std::fs::File;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::dispatcher::Dispatcher;
+use crate::engine::{Input, STATE, State};
+use crate::error::user_error;
+use crate::model::Owner;
+use crate::store::Project;
+use crate::sys;
+
+const LOCK: &str = "owner";
+/// Checking the lock holds it for an instant, so one failure to take it proves nothing.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Liveness {
+    Running(Owner),
+    /// It exited without ending its loop.
+    Died(Owner),
+    Stopped,
+}
+
+pub fn is_lock_held(project: &Project) -> bool {
+    sys::fs::is_locked(&project.store().lock_path(LOCK))
+}
+
+pub fn liveness(project: &Project, state: &State) -> Result<Liveness> {
+    Ok(match state.owner().cloned() {
+        Some(owner) if is_lock_held(project) => Liveness::Running(owner),
+        // It may have ended normally since `state` was read.
+        Some(owner) if project.store().get(&STATE)?.owner() == Some(&owner) => Liveness::Died(owner),
+        _ => Liveness::Stopped,
+    })
+}
+
+pub fn running(project: &Project) -> Result<Option<Owner>> {
+    Ok(project.store().get(&STATE)?.owner().filter(|_| is_lock_held(project)).cloned())
+}
+
+pub fn take_lock(project: &Project) -> Result<File> {
+    let lock = project.store().open_lock(LOCK)?;
+    if sys::poll_until(LOCK_TIMEOUT, || lock.try_lock().is_ok()) {
+        return Ok(lock);
+    }
+    Err(match running(project)? {
+        Some(owner) => already_running(project, &owner),
+        None => user_error("another process is starting or ending this project's loop", "try again in a moment"),
+    })
+}
+
+pub fn already_running(project: &Project, owner: &Owner) -> anyhow::Error {
+    user_error(
+        format!("the loop of {} is already held by {}", project.name(), owner.describe()),
+        "see it with `scaffold status`, or end it with `scaffold stop`",
+    )
+}
+
+/// Waits for the current owner to exit, and reports it if that did not end its loop.
+pub fn monitor(dispatcher: &Dispatcher) -> Result<()> {
+    let Some(Owner { token, .. }) = dispatcher.state()?.owner().cloned() else { return Ok(()) };
+    File::open(dispatcher.project.store().lock_path(LOCK))?.lock_shared()?;
+    dispatcher.send(Input::OwnerDied { token }).map(drop)
+}

@@ -1,0 +1,148 @@
+//! The start and end of a loop, its client and its session.
+
+use std::path::PathBuf;
+
+use chrono::{DateTime, Utc};
+
+use super::format1::Released;
+use super::state::{ActiveLoop, Phase, Session};
+use super::transition::Transition;
+use crate::model::journal::Event;
+use crate::model::reason::{EndReason, SkipReason};
+use crate::model::{AlertKind, Meter, Mode, Owner, Topic};
+
+impl Transition<'_> {
+    pub fn start_loop(&mut self, owner: Owner, until: Option<DateTime<Utc>>, is_single_tick: bool) {
+        self.end_loop(EndReason::OwnerDied);
+        self.abandon_turn();
+        // A new launch may have new credentials. A scheduler's launches keep every other back-off.
+        self.state.set_phase_if(|phase| matches!(phase, Phase::NeedsSignIn { .. }), Phase::Idle);
+        if !is_single_tick {
+            self.end_back_off();
+        }
+        self.record(Event::LoopStarted { mode: owner.mode });
+        self.activate(owner, if is_single_tick { Some(self.context.now) } else { until }, None);
+    }
+
+    fn activate(&mut self, owner: Owner, until: Option<DateTime<Utc>>, launch: Option<String>) {
+        self.state.active = Some(ActiveLoop {
+            owner,
+            schedule: self.context.config.r#loop.schedule.clone(),
+            next_slot: self.context.slot_after(self.context.now),
+            until,
+            wanted: Some(self.context.now),
+            cron_is_late: false,
+            launch: launch.map(|mark| (mark, false)),
+            fallback_timer: None,
+            is_death_reported: false,
+        });
+    }
+
+    /// Merges, since the store may be newer than the files: the spend only rises, and a pause stays.
+    pub fn import(&mut self, released: Released) {
+        let launch = released.r#loop.as_ref().and_then(|file| file.launch.clone());
+        if let Some(file) = released.r#loop {
+            self.state.paused |= file.paused;
+            self.state.raise_spend(file.day.date, file.day.usd);
+            self.state.set_phase_if(|phase| !matches!(phase, Phase::Running(_)), file.phase(self.context.now));
+            (self.state.failure_count, self.state.no_progress_count) = (file.failures, file.no_progress_count);
+            self.state.session = self.state.session.take().or(file.session);
+        }
+        if let Some(owner) = released.owner.filter(|_| self.state.active.is_none()) {
+            self.activate(owner, None, launch);
+        }
+        if let Some(file) = released.alerts {
+            self.state.alerts = file.0;
+        }
+        if let Some(file) = released.notify {
+            self.state.notified_needs = file.sent;
+            file.waiting.into_iter().for_each(|(topic, message)| self.notify(topic, message));
+        }
+        if let Some(file) = released.inbox {
+            self.state.waiting.extend(file.in_flight.into_iter().chain(file.waiting));
+        }
+    }
+
+    pub fn end_loop(&mut self, reason: EndReason) {
+        let Some(token) = self.state.owner().map(|owner| owner.token.clone()) else { return };
+        self.abandon_turn();
+        let message = format!("the loop has ended: {reason}");
+        match reason {
+            EndReason::SingleTick => {}
+            EndReason::OwnerDied => self.report_death(&token),
+            EndReason::Error(_) => self.raise_for_cause(AlertKind::Loop, &message, &token),
+            EndReason::Stopped | EndReason::Deadline | EndReason::ClientExited => {
+                self.notify(Topic::LoopEnded, message)
+            }
+        }
+        (self.state.phase, self.state.active) = (self.state.phase().clone(), None);
+        self.clear(AlertKind::Dialog);
+        self.clear(AlertKind::Checkout);
+        self.record(Event::LoopEnded { reason: reason.to_string() });
+    }
+
+    pub fn report_death(&mut self, token: &str) {
+        let unreported = |active: &&mut ActiveLoop| active.owner.token == token && !active.is_death_reported;
+        let Some(active) = self.state.active.as_mut().filter(unreported) else { return };
+        active.is_death_reported = true;
+        let message = format!("the loop died: its process (pid {}) is gone", active.owner.pid);
+        self.notify(Topic::LoopFailed, message);
+    }
+
+    pub fn request_stop(&mut self) {
+        if self.state.active.is_some() {
+            self.state.phase = Phase::Stopping(self.state.phase().clone().into());
+        }
+    }
+
+    pub fn poll(&mut self, has_new_brief: bool, has_files: bool) {
+        let (now, schedule) = (self.context.now, &self.context.config.r#loop.schedule);
+        if let Some(active) = self.state.active.as_mut().filter(|active| active.schedule != *schedule) {
+            (active.schedule, active.next_slot) = (schedule.clone(), self.context.slot_after(now));
+        }
+        let is_wait_over = self.state.wake_time().is_some_and(|at| at <= now);
+        self.state.set_phase_if(|_| is_wait_over, Phase::Idle);
+        let files_are_back = has_files && self.state.alerts.remove(&AlertKind::Checkout).is_some();
+        if !has_files {
+            self.raise(AlertKind::Checkout, &SkipReason::FilesMissing.describe(now, self.context.calendar));
+        }
+        if (is_wait_over || has_new_brief || files_are_back) && self.state.wanted_since().is_none() {
+            self.want_tick();
+        }
+    }
+
+    pub fn launch_client(&mut self, mark: String) {
+        let Some(active) = &mut self.state.active else { return };
+        (active.launch, active.fallback_timer) = (Some((mark, false)), None);
+        if active.owner.mode == Mode::Start {
+            self.replace_session(None);
+            self.want_tick();
+        }
+    }
+
+    pub fn create_session(&mut self, id: String) {
+        if let Phase::Running(turn) = self.state.phase_mut() {
+            turn.session.clone_from(&id);
+        }
+        self.replace_session(Some(Session { id, reported_usd: Some(0.0), ..Session::default() }));
+    }
+
+    pub fn adopt_session(&mut self, id: String, transcript: Option<PathBuf>, meter: Meter) {
+        match self.state.session.as_mut().filter(|session| session.id == id) {
+            Some(session) => session.transcript = transcript,
+            None => {
+                self.abandon_turn();
+                self.replace_session(Some(Session { id, transcript, meter, ..Session::default() }));
+            }
+        }
+        if let Some((_, has_run_a_hook)) = self.state.active.as_mut().and_then(|active| active.launch.as_mut()) {
+            *has_run_a_hook = true;
+        }
+    }
+
+    fn replace_session(&mut self, session: Option<Session>) {
+        self.settle_spend(None);
+        self.put_messages_back();
+        self.state.session = session;
+    }
+}

@@ -1,0 +1,196 @@
+//! What the engine is told, and what it asks for in return.
+
+use std::path::PathBuf;
+
+use chrono::{DateTime, NaiveDate, Utc};
+
+use super::format1::Released;
+use crate::model::clock::Calendar;
+use crate::model::journal::Event;
+use crate::model::reason::{Budget, EndReason, RotationReason, SkipReason, TurnError};
+use crate::model::{AlertKind, Message, Meter, Notification, Owner, Spend};
+use crate::store::config::Config;
+
+pub struct Context<'a> {
+    pub now: DateTime<Utc>,
+    pub calendar: &'a dyn Calendar,
+    pub config: &'a Config,
+}
+
+impl Context<'_> {
+    pub fn today(&self) -> NaiveDate {
+        self.calendar.local_time(self.now).date()
+    }
+
+    pub(super) fn slot_after(&self, after: DateTime<Utc>) -> DateTime<Utc> {
+        self.calendar.slot_after(&self.config.r#loop.schedule, after)
+    }
+}
+
+/// All text in an input is already redacted, except a message from `tell`.
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// The sender holds the owner's lock, so any owner that is still recorded has died.
+    LoopStarted {
+        owner: Owner,
+        until: Option<DateTime<Utc>>,
+        is_single_tick: bool,
+    },
+    LoopEnded(EndReason),
+    /// Noticed by a process that does not take the loop over.
+    OwnerDied {
+        token: String,
+    },
+    /// Sent by the owner several times a second.
+    Poll {
+        has_new_brief: bool,
+        has_files: bool,
+    },
+    ClientLaunched {
+        mark: String,
+    },
+    /// The headless loop chose the id of a fresh session.
+    SessionCreated {
+        id: String,
+    },
+    /// A hook ran in the loop's session. `meter` covers what a new session spent before the loop had it.
+    SessionStarted {
+        id: String,
+        transcript: Option<PathBuf>,
+        meter: Meter,
+    },
+    SessionReplaced(RotationReason),
+    FallbackTimerStarted {
+        pid: u32,
+    },
+
+    TickDue {
+        session: String,
+        source: TickSource,
+        situation: Situation,
+    },
+    StepStarting,
+    PromptTyped,
+    /// `work` is `None` if it is unknown.
+    TurnEnded {
+        session: String,
+        error: Option<TurnError>,
+        work: Option<WorkState>,
+    },
+    /// The turn was interrupted. That is not a failure, and it uses up no brief and no message.
+    TurnAbandoned,
+
+    /// The transcript was read up to `meter`, and showed this much more spending.
+    Metered {
+        transcript: PathBuf,
+        meter: Meter,
+        spend: Spend,
+    },
+    /// A headless client exited, with or without its own total for the session.
+    CostReported {
+        session_usd: Option<f64>,
+    },
+    /// What the transcripts show, after the store was rebuilt.
+    Recovered {
+        usd_today: f64,
+    },
+    Imported(Box<Released>),
+
+    Tell(String),
+    /// Asks for the waiting messages that fit into this many characters.
+    TakeMessages {
+        room: usize,
+    },
+    Pause,
+    Resume,
+    Stop,
+
+    /// Raises an alert, or clears it with `None`.
+    Alert(AlertKind, Option<String>),
+    CommitHooksFound,
+    ShowAlerts,
+    Declined {
+        tool: String,
+        detail: String,
+    },
+    /// All that the project's files now ask of the user.
+    NeedsListed(Vec<String>),
+    NotifyFinished {
+        notification: Notification,
+        error: Option<String>,
+    },
+}
+
+impl Input {
+    /// Whether the outcome depends on the spend, so that [`Input::Metered`] must come first.
+    pub fn needs_meter(&self) -> bool {
+        use Input::*;
+        matches!(
+            self,
+            LoopStarted { .. }
+                | LoopEnded(_)
+                | OwnerDied { .. }
+                | ClientLaunched { .. }
+                | SessionCreated { .. }
+                | SessionStarted { .. }
+                | TickDue { .. }
+                | StepStarting
+                | TurnEnded { .. }
+                | TurnAbandoned
+                | CostReported { .. }
+        )
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// Written to the journal in the same transaction as the state.
+    Record(Event),
+    RunTick {
+        number: u64,
+    },
+    SkipTick(SkipReason),
+    HaltTurn(Budget),
+    Deliver(Message),
+    /// For the user's screen. A notice that is not an alert has no kind.
+    Show(Option<AlertKind>, String),
+    SettleBriefs {
+        session: String,
+        succeeded: bool,
+    },
+    MarkWorkSeen {
+        fingerprint: String,
+    },
+    SendNotifications,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TickSource {
+    /// The client's cron in `start`, and our own timer in `run`.
+    Schedule,
+    FallbackTimer,
+    MidTurn,
+    /// Typed while no loop is running.
+    Manual,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WorkState {
+    pub fingerprint: String,
+    pub open: usize,
+    pub blocked: usize,
+    pub waiting: usize,
+}
+
+/// What the project's files say when a tick is due.
+#[derive(Clone, Debug, Default)]
+pub struct Situation {
+    pub work: WorkState,
+    pub has_new_brief: bool,
+    /// The work differs from its state at the start of the last successful tick.
+    pub has_changed: bool,
+    pub never_worked: bool,
+    pub lacks_files: bool,
+    /// The highest tick number in `sessions/`, which another clone may have written.
+    pub last_logged_tick: u64,
+}

@@ -1,0 +1,136 @@
+//! Whether a tick runs or is skipped.
+
+use chrono::{DateTime, Utc};
+
+use super::protocol::{Context, Effect, Situation, TickSource};
+use super::state::{Phase, State, Turn};
+use super::transition::Transition;
+use crate::model::AlertKind;
+use crate::model::journal::Event;
+use crate::model::reason::SkipReason;
+
+impl State {
+    /// Why the next tick would be skipped. `at` is its time, if a loop is running.
+    pub fn forecast(&self, situation: &Situation, context: &Context, at: Option<DateTime<Utc>>) -> Option<SkipReason> {
+        // The retry needs no help, but the user should hear that the sign-in failed.
+        let at = at.filter(|_| !matches!(self.phase(), Phase::NeedsSignIn { .. })).unwrap_or(context.now);
+        self.skip_reason(situation, &Context { now: at.max(context.now), ..*context })
+    }
+
+    fn skip_reason(&self, situation: &Situation, context: &Context) -> Option<SkipReason> {
+        let (now, work) = (context.now, &situation.work);
+        let has_news = self.has_news(situation) || situation.has_changed;
+        let over_budget = self.spent_day_budget(context).map(SkipReason::OverBudget);
+        Some(match self.phase {
+            Phase::Stopping(_) => SkipReason::Stopping,
+            _ if situation.lacks_files => SkipReason::FilesMissing,
+            _ if self.paused => SkipReason::Paused,
+            _ if over_budget.is_some() => over_budget?,
+            Phase::NeedsSignIn { retry_at } if now < retry_at => SkipReason::SignInFailed { retry_at },
+            Phase::WaitingForLimit { until } if now < until => SkipReason::UsageLimit { until },
+            Phase::BackingOff { until, after_failure: true } if now < until => {
+                SkipReason::Failures { until, count: self.failure_count }
+            }
+            Phase::BackingOff { until, .. } if now < until && !has_news && work.open > 0 => {
+                SkipReason::NoProgress { until, ticks: self.no_progress_count }
+            }
+            _ if has_news || work.open > 0 || !context.config.r#loop.skip_idle => return None,
+            _ if work.blocked > 0 => SkipReason::AllBlocked(work.blocked),
+            _ if work.waiting > 0 => SkipReason::AllWaiting(work.waiting),
+            _ if situation.never_worked => SkipReason::NoBrief,
+            _ => SkipReason::NothingToDo,
+        })
+    }
+
+    fn has_news(&self, situation: &Situation) -> bool {
+        situation.has_new_brief || self.unhandled_messages().next().is_some()
+    }
+}
+
+impl Transition<'_> {
+    /// Each slot is decided and recorded once, by whichever source reaches it first.
+    pub fn decide_tick(&mut self, session: &str, source: TickSource, situation: &Situation) {
+        let is_mid_turn = source == TickSource::MidTurn;
+        if !is_mid_turn {
+            self.settle_spend(None);
+        }
+        match self.state.spent_day_budget(self.context) {
+            Some(budget) => self.raise(AlertKind::Budget, &budget.to_string()),
+            None => self.clear(AlertKind::Budget),
+        }
+        let (slot, is_repeat) = self.take_slot(source);
+        let has_work = situation.work.open > 0 || self.state.has_news(situation);
+        // The client's late tick is not a new one, but it still resumes open work.
+        if is_repeat && !(source == TickSource::Schedule && has_work) {
+            return self.effects.push(Effect::SkipTick(SkipReason::AlreadyDecided));
+        }
+        // A turn that is in progress is not idle.
+        let judged = Situation { has_changed: situation.has_changed || is_mid_turn, ..situation.clone() };
+        let skip = self.state.skip_reason(&judged, self.context);
+        if !is_repeat {
+            self.effects.extend((source == TickSource::FallbackTimer).then_some(Effect::Record(Event::CronSilent)));
+            let event = match skip {
+                Some(reason) => {
+                    Event::TickSkipped { slot, reason: reason.describe(self.context.now, self.context.calendar) }
+                }
+                None => {
+                    let number = self.state.last_tick.max(situation.last_logged_tick).saturating_add(1);
+                    self.state.last_tick = number;
+                    Event::TickRan { session: session.into(), slot, mid_turn: is_mid_turn, number }
+                }
+            };
+            self.record(event);
+        }
+        if skip.is_none() {
+            self.begin_turn(session, is_mid_turn, situation, has_work);
+        }
+        self.effects.push(skip.map_or(Effect::RunTick { number: self.state.last_tick }, Effect::SkipTick));
+    }
+
+    /// Returns the slot that is due, if any, and whether another source has decided this tick already.
+    fn take_slot(&mut self, source: TickSource) -> (Option<DateTime<Utc>>, bool) {
+        let Some(active) = self.state.active.as_mut().filter(|_| source != TickSource::Manual) else {
+            return (None, source != TickSource::Manual);
+        };
+        let (mut slot, mut missed) = (None, 0);
+        while active.next_slot <= self.context.now {
+            missed += u32::from(slot.replace(active.next_slot).is_some());
+            active.next_slot = self.context.slot_after(active.next_slot);
+        }
+        let was_wanted = source != TickSource::MidTurn && active.wanted.take().is_some();
+        let is_repeat = slot.is_none() && !was_wanted && (source != TickSource::Schedule || active.cron_is_late);
+        active.cron_is_late = source != TickSource::Schedule && (active.cron_is_late || !is_repeat);
+        if missed > 0 {
+            self.record(Event::TicksMissed {
+                count: missed,
+                reason: "the machine slept, or one step outlasted them".into(),
+            });
+        }
+        (slot, is_repeat)
+    }
+
+    fn begin_turn(&mut self, session: &str, is_mid_turn: bool, situation: &Situation, has_work: bool) {
+        if self.state.has_news(situation) || (situation.has_changed && !is_mid_turn) {
+            self.state.no_progress_count = 0;
+        }
+        if !is_mid_turn {
+            // A turn that crashed or was interrupted has not used up its messages.
+            self.put_messages_back();
+        }
+        let fingerprint = &situation.work.fingerprint;
+        let turn = match std::mem::take(&mut self.state.phase) {
+            Phase::Running(turn) if is_mid_turn && turn.session == session => turn,
+            _ => {
+                self.state.tick_usd = Some(0.0);
+                Turn {
+                    session: session.into(),
+                    began: self.context.now,
+                    first_fingerprint: fingerprint.clone(),
+                    ..Turn::default()
+                }
+            }
+        };
+        self.state.phase =
+            Phase::Running(Turn { last_fingerprint: fingerprint.clone(), had_work: turn.had_work || has_work, ..turn });
+    }
+}

@@ -1,0 +1,133 @@
+//! A turn's messages, its end, and how long to wait before the next one.
+
+use chrono::TimeDelta;
+
+use super::protocol::{Effect, WorkState};
+use super::state::{Phase, SIGN_IN_RETRY_INTERVAL, Turn};
+use super::transition::Transition;
+use crate::model::journal::Event;
+use crate::model::reason::TurnError;
+use crate::model::{AlertKind, Failure, Topic};
+
+const MAX_BACK_OFF_AFTER_FAILURES: TimeDelta = TimeDelta::hours(2);
+const MAX_BACK_OFF_WITHOUT_PROGRESS: TimeDelta = TimeDelta::hours(16);
+
+impl Transition<'_> {
+    /// The first message is always delivered. Those that do not fit ask for a tick of their own.
+    pub fn take_messages(&mut self, room: usize) {
+        let mut used = 0;
+        while let Some(message) = self.state.waiting.first() {
+            let size = message.to_context().chars().count() + 1;
+            if used > 0 && used + size > room {
+                return self.want_tick();
+            }
+            used += size;
+            self.effects.push(Effect::Deliver(message.clone()));
+            self.state.in_flight.push(self.state.waiting.remove(0));
+        }
+        if let Some(active) = self.state.active.as_mut().filter(|_| used > 0) {
+            active.wanted = None;
+        }
+    }
+
+    pub fn put_messages_back(&mut self) {
+        self.state.waiting.splice(..0, self.state.in_flight.drain(..));
+    }
+
+    pub fn abandon_turn(&mut self) {
+        self.settle_spend(None);
+        if let Some(turn) = self.take_turn(|_| true) {
+            self.effects.push(Effect::SettleBriefs { session: turn.session, succeeded: false });
+        }
+        self.put_messages_back();
+    }
+
+    /// The turn may be a tick's, or one that the user typed.
+    pub fn end_turn(&mut self, session: &str, error: Option<TurnError>, work: Option<WorkState>) {
+        self.settle_spend(None);
+        self.effects.push(Effect::SettleBriefs { session: session.into(), succeeded: error.is_none() });
+        let turn = self.take_turn(|turn| turn.session == session);
+        let progress =
+            turn.as_ref().zip(work.as_ref()).is_some_and(|(turn, work)| work.fingerprint != turn.first_fingerprint);
+        match (error, turn) {
+            (None, turn) => {
+                self.clear_failures();
+                self.state.in_flight.clear();
+                if let Some(turn) = turn {
+                    work.inspect(|work| self.assess_work(turn, work, progress));
+                    self.record(Event::TickDone { progress });
+                }
+            }
+            (Some(error), Some(turn)) => {
+                // A budget may end every tick, and the agent has acted on the messages that this one began with.
+                if error.kind == Failure::BudgetSpent && progress {
+                    self.state.in_flight.retain(|message| message.at > turn.began);
+                }
+                self.fail_tick(&error, progress);
+            }
+            (Some(error), None) if error.kind == Failure::BudgetSpent => self.raise(AlertKind::Budget, &error.message),
+            (Some(_), None) => {}
+        }
+        self.put_messages_back();
+    }
+
+    fn take_turn(&mut self, condition: impl FnOnce(&Turn) -> bool) -> Option<Turn> {
+        match self.state.set_phase_if(|phase| matches!(phase, Phase::Running(turn) if condition(turn)), Phase::Idle)? {
+            Phase::Running(turn) => Some(turn),
+            _ => None,
+        }
+    }
+
+    fn clear_failures(&mut self) {
+        [AlertKind::SignIn, AlertKind::Loop, AlertKind::Dialog].into_iter().for_each(|kind| self.clear(kind));
+        let is_unaffected =
+            |phase: &Phase| matches!(phase, Phase::Running(_) | Phase::BackingOff { after_failure: false, .. });
+        self.state.set_phase_if(|phase| !is_unaffected(phase), Phase::Idle);
+        self.state.failure_count = 0;
+    }
+
+    fn assess_work(&mut self, turn: Turn, work: &WorkState, progress: bool) {
+        self.effects.push(Effect::MarkWorkSeen { fingerprint: turn.last_fingerprint });
+        self.state.no_progress_count = if progress || work.open == 0 { 0 } else { self.state.no_progress_count + 1 };
+        *self.state.phase_mut() = self.back_off(self.state.no_progress_count, false);
+        if turn.had_work && progress && work.open + work.waiting == 0 {
+            self.notify(Topic::QueueDrained, "The queue has no open items left.".into());
+        }
+    }
+
+    fn fail_tick(&mut self, error: &TurnError, progress: bool) {
+        let (now, reason) = (self.context.now, error.to_string());
+        let failures = if progress { 1 } else { self.state.failure_count + 1 };
+        self.state.failure_count = failures;
+        *self.state.phase_mut() = match (error.kind, error.resets_at) {
+            (Failure::SignIn, _) => Phase::NeedsSignIn { retry_at: now + SIGN_IN_RETRY_INTERVAL },
+            (_, Some(until)) if until > now => Phase::WaitingForLimit { until },
+            _ => self.back_off(failures, true),
+        };
+        if let (Some(session), Failure::ContextFull | Failure::Other) = (&mut self.state.session, error.kind) {
+            // One failure may be chance. A second one may be caused by the session.
+            session.fatal_error = (error.kind == Failure::ContextFull || failures > 1).then(|| reason.clone());
+        }
+        match error.kind {
+            Failure::SignIn => {
+                let fix =
+                    "Sign in again or renew the key, then run `scaffold resume`. Until then it is retried hourly.";
+                self.raise(AlertKind::SignIn, &format!("{reason}. {fix}"));
+            }
+            Failure::BudgetSpent => self.raise(AlertKind::Budget, &reason),
+            kind => {
+                self.raise_for_cause(AlertKind::Loop, &format!("the last tick failed: {reason}"), &format!("{kind:?}"))
+            }
+        }
+        self.record(Event::TickFailed { reason });
+    }
+
+    /// After `count` bad ticks in a row, waits for the next slot, the second, the fourth and so on.
+    fn back_off(&self, count: u32, after_failure: bool) -> Phase {
+        let longest = if after_failure { MAX_BACK_OFF_AFTER_FAILURES } else { MAX_BACK_OFF_WITHOUT_PROGRESS };
+        let slots = std::iter::successors(Some(self.context.now), |at| Some(self.context.slot_after(*at)));
+        let skipped = (1usize << count.saturating_sub(1).min(16)) - 1;
+        let until = slots.skip(2).take(skipped).take_while(|slot| *slot <= self.context.now + longest).last();
+        until.map_or(Phase::Idle, |until| Phase::BackingOff { until, after_failure })
+    }
+}

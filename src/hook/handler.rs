@@ -1,0 +1,119 @@
+//! What handling any one event needs. The other files of this folder add its methods, by event.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::cues::{self, Moment, Occasion};
+use crate::dispatch::Dispatcher;
+use crate::dispatch::owner::{self, Liveness};
+use crate::engine::{Input, State};
+use crate::error::OrLog;
+use crate::facts::Facts;
+use crate::model::{AlertKind, HookPayload, HookReply, Mode, Owner, ToolCall};
+use crate::store::Project;
+use crate::sys::process::LOOP_MARK;
+use crate::transcript;
+
+/// How the session that sent an event relates to the loop.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Role {
+    /// The loop's own session.
+    Owned(Mode),
+    /// Launched by an owner that has died.
+    Orphan(Mode),
+    /// Another session, while this owner runs the loop.
+    Guest(Owner),
+    /// No loop is running.
+    Standalone,
+}
+
+impl Role {
+    pub fn of(project: &Project, state: &State, payload: &HookPayload) -> Result<Self> {
+        let has_mark = |owner: &Owner| std::env::var(LOOP_MARK).is_ok_and(|mark| mark == owner.token);
+        // A client that the agent itself starts inherits the mark, but is only a guest.
+        let is_launched = |owner: &Owner| match owner.mode {
+            Mode::Start => payload.is_attended,
+            Mode::Run => state.session().is_some_and(|session| session.id == payload.session),
+        };
+        Ok(match owner::liveness(project, state)? {
+            Liveness::Running(owner) if has_mark(&owner) && is_launched(&owner) => Self::Owned(owner.mode),
+            Liveness::Running(owner) => Self::Guest(owner),
+            Liveness::Died(owner) if has_mark(&owner) => Self::Orphan(owner.mode),
+            _ => Self::Standalone,
+        })
+    }
+}
+
+pub struct Handler<'a> {
+    pub dispatcher: &'a Dispatcher<'a>,
+    pub facts: Arc<Facts>,
+    pub payload: &'a HookPayload,
+    /// As it was when the event arrived.
+    pub state: State,
+    pub role: Role,
+}
+
+impl<'a> Handler<'a> {
+    pub fn new(dispatcher: &'a Dispatcher, payload: &'a HookPayload, state: State) -> Result<Self> {
+        let role = Role::of(&dispatcher.project, &state, payload)?;
+        Ok(Self { dispatcher, facts: dispatcher.facts(), payload, state, role })
+    }
+
+    pub fn project(&self) -> &Project {
+        &self.dispatcher.project
+    }
+
+    /// Whether hooks enforce the budgets here. They do so whether or not the owner is still alive.
+    pub fn is_interactive_loop(&self) -> bool {
+        matches!(self.role, Role::Owned(Mode::Start) | Role::Orphan(Mode::Start))
+    }
+
+    /// Whether ticks and the user's messages are for this session. A subagent gets neither.
+    pub fn is_addressed(&self) -> bool {
+        self.payload.subagent.is_none() && matches!(self.role, Role::Owned(_) | Role::Standalone)
+    }
+
+    pub fn occasion(&self, moment: Moment) -> Occasion<'_> {
+        let HookPayload { session, subagent, transcript, cwd, .. } = self.payload;
+        Occasion {
+            agent: subagent.as_deref(),
+            transcript: transcript.as_deref(),
+            cwd: cwd.as_deref(),
+            ..Occasion::new(moment, session)
+        }
+    }
+
+    pub fn cued(&self, occasion: Occasion) -> Result<HookReply> {
+        let mut reply = HookReply::default();
+        self.add_cues(&mut reply, occasion).map(|_| reply)
+    }
+
+    /// Returns the names of the cues that fired.
+    pub fn add_cues(&self, reply: &mut HookReply, occasion: Occasion) -> Result<Vec<String>> {
+        let delivery = cues::deliver(&self.facts, &Occasion { room: reply.room(), ..occasion })?;
+        // A gate must refuse its step even if these cannot be recorded.
+        if let Some(step) = occasion.step.filter(|_| delivery.is_left_for_user()) {
+            self.record_declined(step).or_log("record a refused step");
+        }
+        if delivery.alert.as_deref() != self.state.alert(AlertKind::Cue) {
+            self.dispatcher.send(Input::Alert(AlertKind::Cue, delivery.alert)).or_log("report a broken cue");
+        }
+        reply.add_context(&delivery.text);
+        reply.refusal = delivery.refusal;
+        Ok(delivery.fired)
+    }
+
+    pub fn record_declined(&self, step: &ToolCall) -> Result<()> {
+        if matches!(self.role, Role::Owned(_)) {
+            let detail = transcript::excerpt(&self.facts.config, &step.subject, 300);
+            self.dispatcher.send(Input::Declined { tool: step.tool.clone(), detail })?;
+        }
+        Ok(())
+    }
+
+    pub fn watch_transcript(&self) -> Result<()> {
+        let Some(path) = &self.payload.transcript else { return Ok(()) };
+        transcript::sources::watch(self.project(), &self.payload.session, path, self.facts.now)
+    }
+}

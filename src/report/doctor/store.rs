@@ -1,0 +1,54 @@
+//! Checks the store, and rebuilds one that is damaged.
+
+use anyhow::Result;
+
+use super::{Context, Finding, Fix};
+use crate::agent;
+use crate::dispatch::{Dispatcher, migrate, owner};
+use crate::engine::{Input, STATE};
+use crate::error::{OrLog, user_error};
+use crate::report::activity::{Activity, Progress};
+use crate::store::{self, Project};
+use crate::transcript::{self, Transcript, sources};
+
+pub fn check(context: &Context) -> Result<Vec<Finding>> {
+    let store = context.project.store();
+    Ok(vec![match store.verify().and(context.state()) {
+        Ok(_) => Finding::ok(store.dir().display().to_string()),
+        Err(error) if store::is_damage(&error) => Finding::fixable(format!("{error:#}"), Fix::RebuildStore),
+        Err(error) => Finding::of(&error),
+    }])
+}
+
+/// Recovers today's spend and the sessions to log from the transcripts. The loop's state is kept if it can still be read.
+pub fn rebuild(dispatcher: &Dispatcher) -> Result<()> {
+    let project = &dispatcher.project;
+    if owner::is_lock_held(project) {
+        return Err(user_error("a loop is still running", "end it, then try again"));
+    }
+    let (context, mut transcripts) = (dispatcher.context(), transcript::transcripts(project.root()));
+    let logged = transcripts.iter().filter(|it| it.agent.is_none()).map(|it| it.session.clone());
+    // The client's own copies also hold what was not committed yet.
+    let find = |session: String| Some((agent::selected().find_transcript(&session)?, session));
+    let originals: Vec<_> = logged.chain(sources::noted_sessions(project)).filter_map(find).collect();
+    for (path, session) in &originals {
+        let transcript = |path| Transcript { session: session.clone(), agent: None, parts: vec![path], bytes: 0 };
+        transcripts.extend(agent::session_transcripts(path).map(transcript));
+    }
+    transcripts.iter_mut().for_each(|transcript| transcript.drop_before(context.now - chrono::TimeDelta::days(2)));
+    let replies = Activity::read(&transcripts, None, &Progress::default()).replies;
+    let of_today = replies.iter().filter(|reply| context.calendar.local_time(reply.at).date() == context.today());
+    let usd_today = of_today.map(|reply| reply.what.usd).sum();
+
+    let salvaged =
+        Project::at(project.root()).store().get(&STATE).or_log("salvage the loop's state").unwrap_or_default();
+    project.store().replace(&context.now.format("damaged-%Y%m%d-%H%M%S").to_string(), |transaction| {
+        transaction.put(&STATE, &salvaged)?;
+        originals
+            .iter()
+            .try_for_each(|(path, session)| transaction.watch_transcript(session, path.clone(), context.now))?;
+        dispatcher.apply_in(transaction, Input::Recovered { usd_today }).map(drop)
+    })?;
+    dispatcher.forget_store_error();
+    Dispatcher::new(&migrate::open(project.root(), dispatcher.clock), dispatcher.clock).publish()
+}

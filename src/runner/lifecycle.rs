@@ -1,0 +1,185 @@
+//! What both loops share: taking the loop, polling, launching a client and ending.
+
+use std::fs::File;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+
+use super::briefs;
+use crate::agent::{self, Client, LaunchOptions};
+use crate::dispatch::{Dispatcher, Job, migrate, owner};
+use crate::engine::{Input, Session, State};
+use crate::error::{self, OrLog, user_error};
+use crate::facts;
+use crate::model::clock::Clock;
+use crate::model::reason::{EndReason, RotationReason};
+use crate::model::{AlertKind, Mode, Owner};
+use crate::store::config::Config;
+use crate::store::{self, Project, SHIM};
+use crate::sys::process::{self, LAUNCH_MARK, LOOP_MARK};
+use crate::sys::{awake, jobs, signals};
+
+/// A client slows down and then fails when it resumes a transcript of a few hundred megabytes.
+const TRANSCRIPT_LIMIT: u64 = 100 << 20;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Plan {
+    pub once: bool,
+    pub until: Option<DateTime<Utc>>,
+}
+
+type BeforeLaunch<'a> = Box<dyn FnMut(&Config, &mut Command) -> Result<()> + 'a>;
+
+/// Checks all that a loop needs, before anything starts.
+pub fn preflight(project: &Project, clock: &dyn Clock) -> Result<(Config, Client)> {
+    let (config, dispatcher) = (Config::load(project)?, Dispatcher::new(project, clock));
+    project.store().verify().and(dispatcher.state()).inspect_err(|error| dispatcher.notify_store_error(error))?;
+    let client = agent::selected().find_client(&config.agent.command, project.root())?;
+    agent::selected().check_version(&client)?;
+    project.git().run(["rev-parse", "--git-dir"]).map_err(|error| {
+        user_error(format!("{error:#}"), "the project must be in a git repository; `scaffold init` creates one")
+    })?;
+    check_wiring(project)?;
+    Ok((config, client))
+}
+
+/// Without its hooks, the agent would work with no facts, no gates and no log.
+pub(super) fn check_wiring(project: &Project) -> Result<()> {
+    let wired = agent::selected().check_wiring(project.root());
+    if project.has_shim() {
+        wired
+    } else {
+        Err(user_error(format!("{SHIM} is missing"), "run `scaffold doctor --fix`"))
+    }
+}
+
+/// Owns a project's loop.
+pub struct Runner<'a> {
+    pub(super) dispatcher: Dispatcher<'a>,
+    pub(super) plan: Plan,
+    owner: Owner,
+    /// The last state that could be read.
+    state: State,
+    signalled: Arc<AtomicBool>,
+    briefs: briefs::Watcher,
+    before_launch: BeforeLaunch<'a>,
+    is_monitored: bool,
+    _awake: Option<awake::Guard>,
+    _lock: File,
+}
+
+impl<'a> Runner<'a> {
+    /// Takes the loop, cleans up after an owner that died, and asks for a first tick at once.
+    pub fn begin(project: &Project, mode: Mode, plan: Plan, clock: &'a dyn Clock) -> Result<Self> {
+        let (_lock, dispatcher) = (owner::take_lock(project)?, Dispatcher::checking_config(project, clock));
+        let (state, id) = (dispatcher.state()?, uuid::Uuid::new_v4().to_string());
+        state.launch_mark().inspect(|mark| jobs::kill_marked(LAUNCH_MARK, mark));
+        agent::selected().remove_scheduled_tick(project.root()).or_log("remove a leftover tick");
+        let token = state
+            .owner()
+            .and_then(|dead| dead.token.split('.').next())
+            .map_or(id.clone(), |stem| format!("{stem}.{id}"));
+        let owner = Owner { pid: std::process::id(), mode, since: clock.now(), token };
+        dispatcher.send(Input::LoopStarted { owner: owner.clone(), until: plan.until, is_single_tick: plan.once })?;
+        dispatcher.forget_store_error();
+        let (briefs, before_launch) = (briefs::Watcher::new(&dispatcher.facts()), Box::new(|_: &_, _: &mut _| Ok(())));
+        let (signalled, is_monitored) = (Arc::default(), plan.once);
+        Ok(Self { dispatcher, plan, owner, state, signalled, briefs, before_launch, is_monitored, _awake: None, _lock })
+    }
+
+    /// Prepares this process for real clients. `before_launch` may change each one's command.
+    pub fn for_real_clients(self, before_launch: BeforeLaunch<'a>) -> Self {
+        signals::catch(&self.signalled).or_log("catch signals");
+        Self { before_launch, _awake: awake::keep_awake(), ..self }
+    }
+
+    pub(super) fn options(&self) -> LaunchOptions<'_> {
+        let agent = &self.dispatcher.config.agent;
+        let base = LaunchOptions::in_dir(self.dispatcher.project.root());
+        LaunchOptions {
+            model: agent.model.as_deref(),
+            permission_mode: Some(&agent.permission_mode),
+            allow: &agent.allow,
+            ..base
+        }
+    }
+
+    /// Marks a client as this loop's, and returns the mark of its launch.
+    pub(super) fn prepare_launch(&mut self, command: &mut Command) -> Result<String> {
+        (self.before_launch)(&self.dispatcher.config, command)?;
+        let mark = uuid::Uuid::new_v4().to_string();
+        command.env(LOOP_MARK, &self.owner.token).env(LAUNCH_MARK, &mark).env("SCAFFOLD_BIN", process::own_binary()?);
+        self.dispatcher.send(Input::ClientLaunched { mark: mark.clone() }).map(|_| mark)
+    }
+
+    /// Takes in what has changed outside, such as the settings and new briefs, and then [`Self::check`]s.
+    pub(super) fn poll(&mut self) -> Result<State, EndReason> {
+        let is_between_turns = self.check()?.turn_session().is_none();
+        self.dispatcher = Dispatcher::checking_config(&self.dispatcher.project, self.dispatcher.clock);
+        let (project, has_files) = (&self.dispatcher.project, self.dispatcher.project.has_shim());
+        if self.dispatcher.config.notify.command.is_some() && !std::mem::replace(&mut self.is_monitored, true) {
+            Job::MonitorOwner.spawn(project).or_log("monitor the loop");
+        }
+        let has_new_brief = is_between_turns && has_files && self.briefs.has_settled_brief(&self.dispatcher.facts());
+        self.report_error(self.dispatcher.send(Input::Poll { has_new_brief, has_files }));
+        self.check()
+    }
+
+    /// The current state, or why the loop must end.
+    pub(super) fn check(&mut self) -> Result<State, EndReason> {
+        match self.dispatcher.state() {
+            Ok(state) if state.owner() == Some(&self.owner) => self.state = state,
+            Ok(_) => return Err(EndReason::Error("its store was deleted".into())),
+            Err(error) if store::is_damage(&error) => return Err(EndReason::Error(error::describe(&error))),
+            // No tick can be decided meanwhile, so nothing new is spent.
+            Err(error) => self.dispatcher.notify_store_error(&error),
+        }
+        if self.signalled.load(Ordering::Relaxed) || self.state.is_stopping() {
+            return Err(EndReason::Stopped);
+        }
+        match self.plan.until {
+            Some(until) if until <= self.dispatcher.clock.now() => Err(EndReason::Deadline),
+            _ => Ok(self.state.clone()),
+        }
+    }
+
+    /// An error of ours, such as a full disk, becomes an alert and does not end the loop.
+    pub(super) fn report_error<T>(&self, result: Result<T>) {
+        let Err(error) = result else { return };
+        log::error!("{error:#}");
+        if let Err(error) = self.dispatcher.raise(AlertKind::Loop, &error::describe(&error)) {
+            self.dispatcher.notify_store_error(&error);
+        }
+    }
+
+    pub(super) fn rotation_reason(&self, session: &Session) -> Option<RotationReason> {
+        let compactions = facts::session::compactions(&self.dispatcher.project, &session.id);
+        let bytes = session.transcript.as_ref().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len());
+        if compactions >= self.dispatcher.config.context.rotate_after {
+            Some(RotationReason::Compactions(compactions))
+        } else if bytes > TRANSCRIPT_LIMIT {
+            Some(RotationReason::TranscriptSize(bytes))
+        } else {
+            session.fatal_error.clone().map(RotationReason::Failed)
+        }
+    }
+
+    /// Saves the log and notifies the user. After a stop, nothing that the agent started is left running.
+    pub(super) fn end(&self, reason: EndReason) -> Result<()> {
+        if reason == EndReason::Stopped {
+            jobs::kill_marked(LOOP_MARK, &self.owner.token);
+        }
+        let dispatcher = &self.dispatcher;
+        let export = || if self.plan.once { migrate::export(dispatcher) } else { Ok(()) };
+        let ended = dispatcher.send(Input::LoopEnded(reason)).and_then(|_| match dispatcher.state()?.owner() {
+            None => Ok(()),
+            Some(other) => Err(owner::already_running(&dispatcher.project, other)),
+        });
+        ended.inspect_err(|error| dispatcher.notify_store_error(error))?;
+        // Exported twice, since a scheduler may kill us during a slow push.
+        export().and(dispatcher.publish()).and(export())
+    }
+}
