@@ -13,6 +13,7 @@ mod init;
 mod install;
 mod log;
 mod manual;
+mod migration;
 mod new;
 mod notify;
 mod projection;
