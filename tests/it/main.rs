@@ -18,6 +18,7 @@ mod new;
 mod notify;
 mod projection;
 mod run;
+mod safety;
 mod start;
 mod status;
 mod support;
