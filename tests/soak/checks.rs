@@ -5,45 +5,60 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::person::{CLEANS, HOOK_RUNS, LOST_SAVES};
 use crate::processes::Role;
 use crate::support::model::{Model, news};
 use crate::support::{DUMMY_KEY, Run, Sandbox, assert_has};
-use crate::{SECRET, Soak};
+use crate::{SECRET, STORE, Soak};
 
 const MEMORY_LIMIT: u64 = 64 << 20;
 /// For the last owner, from the middle of its life to the end.
 const GROWTH_LIMIT: u64 = 2 << 20;
-/// The journal aside, which is rotated at a size that no soak reaches.
 const LOCAL_LIMIT: u64 = 2 << 20;
+/// For the database with its write-ahead log, and two debug logs of 1 MiB.
+const STORE_LIMIT: u64 = 8 << 20;
+/// How long our background processes may take to exit after `stop`.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(15);
+/// USD per token of input and of output, for the pinned client's default model.
+const PRICES: [f64; 2] = [4e-6, 20e-6];
+/// The tokens of an ordinary reply, and of a request that leaves none in a transcript, such as a compaction.
+const REPLY_TOKENS: u64 = 1010;
 
 pub fn all(soak: &mut Soak, model: &Model) -> Vec<String> {
-    [outcome(soak), work(soak, model), hardships(soak, model)].concat()
+    [outcome(soak, model), work(soak, model), hardships(soak, model)].concat()
 }
 
-fn outcome(soak: &mut Soak) -> Vec<String> {
+fn outcome(soak: &mut Soak, model: &Model) -> Vec<String> {
     let left = processes(soak);
     let project = &soak.project;
-    [left, lines(project), secrets(project), repository(project), bounds(soak)].concat()
+    [left, lines(project), spend(soak, model), saves(project), secrets(project), repository(project), bounds(soak)]
+        .concat()
 }
 
 /// Shows that the checks can fail, by spoiling what has just passed.
-pub fn notice_planted_faults(soak: &mut Soak) {
+pub fn notice_planted_faults(soak: &mut Soak, model: &Model) {
     println!("again, with a fault planted for each check:");
     let project = soak.project.clone();
     let part = files(&project.path("sessions")).find(|path| path.ends_with("001.jsonl")).unwrap();
     let text = project.read(&part);
     let first = |kind: &str| text.lines().find(|line| line.contains(&format!(r#""type":"{kind}""#))).unwrap();
     project.write(&part, text.replace(first("user"), first("attachment")));
-    project.commit(&format!("Spoil the log with {SECRET}"), 0.0);
+    project.git(&["commit", "--no-verify", "-qam", &format!("Spoil the log with {SECRET}")]);
+    let reply = json!({"type": "assistant", "message": {"id": "unpaid", "usage": {"input_tokens": 100_000_000}}});
+    project.write(project.home().join(".claude/projects/planted.jsonl"), reply.to_string());
+    project.write(project.home().join(LOST_SAVES), "1.1\n");
+    project.write(Path::new(STORE).join("ballast"), vec![0; STORE_LIMIT as usize]);
     project.write(format!(".git/objects/00/{}", "0".repeat(38)), "no object");
     project.write(".scaffold/local/ballast", vec![0; LOCAL_LIMIT as usize]);
     soak.owner_memory.push(MEMORY_LIMIT);
     let mut stray = project.command("sleep", &["600"]).spawn().unwrap();
-    let faults = outcome(soak).join("\n");
+    let faults = outcome(soak, model).join("\n");
     stray.kill().and_then(|()| stray.wait()).unwrap();
-    for fault in ["lost", "doubled", "a secret", "git fsck", "left running", "local/ reached", "the owner grew"] {
+    let of_content = ["lost", "doubled", "forgotten", "saves were undone", "a secret", "git fsck", "the remote"];
+    let of_resources = ["left running", "local/ reached", "the store", "the owner grew"];
+    for fault in of_content.into_iter().chain(of_resources) {
         assert_has(&faults, fault);
     }
 }
@@ -57,15 +72,26 @@ fn files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     paths.filter(|path| path.is_file())
 }
 
+fn bytes(paths: impl Iterator<Item = PathBuf>) -> u64 {
+    paths.flat_map(fs::symlink_metadata).map(|about| about.len()).sum()
+}
+
 pub fn local_bytes(project: &Sandbox) -> u64 {
-    let counted = files(&project.path(".scaffold/local")).filter(|path| !path.ends_with("journal.jsonl"));
-    counted.flat_map(fs::symlink_metadata).map(|about| about.len()).sum()
+    bytes(files(&project.path(".scaffold/local")))
+}
+
+pub fn store_bytes(project: &Sandbox) -> u64 {
+    bytes(files(&project.path(STORE)))
+}
+
+/// The lines of a file, named from HOME, that may never have been written.
+fn recorded(project: &Sandbox, file: impl AsRef<Path>) -> Vec<String> {
+    fs::read_to_string(project.home().join(file)).unwrap_or_default().lines().map(Into::into).collect()
 }
 
 fn processes(soak: &mut Soak) -> Vec<String> {
-    // A publisher may take a moment to find that it has nothing to do.
     let start = Instant::now();
-    while !soak.watch.all().is_empty() && start.elapsed() < Duration::from_secs(10) {
+    while !soak.watch.all().is_empty() && start.elapsed() < EXIT_TIMEOUT {
         std::thread::sleep(Duration::from_millis(100));
     }
     let (left, clients) = (soak.watch.all(), soak.watch.most_clients);
@@ -119,23 +145,71 @@ fn lines(project: &Sandbox) -> Vec<String> {
     [faults, unless(compared > 0, "no transcript was found".into())].concat()
 }
 
-/// In any object, reachable or not.
+/// Compares what `status` reports with the usage of every reply in the client's own transcripts.
+fn spend(soak: &Soak, model: &Model) -> Vec<String> {
+    let project = &soak.project;
+    let written = lines_in(&project.home().join(".claude/projects"));
+    let messages = written.values().flatten().filter(|line| line["type"] == "assistant").map(|line| &line["message"]);
+    let replies: BTreeMap<_, _> = messages.map(|message| (message["id"].to_string(), &message["usage"])).collect();
+    let [input, output] = ["input_tokens", "output_tokens"]
+        .map(|kind| replies.values().filter_map(|usage| usage[kind].as_u64()).sum::<u64>());
+    let (tokens, usd) = (input + output, input as f64 * PRICES[0] + output as f64 * PRICES[1]);
+
+    let status = project.scaffold(&["status", "--json", "--since", "7d"]).json();
+    let (counted, charged) = (status["cost"]["tokens"].as_u64().unwrap(), status["cost"]["usd"].as_f64().unwrap());
+    let figures = format!("{counted} tokens and {charged:.4} USD, against {tokens} and {usd:.4} in the transcripts");
+    println!("  spend: {figures}");
+    // The client's own total also holds the requests that left no reply in a transcript.
+    let most = usd + (model.requests().len() as u64 * REPLY_TOKENS) as f64 * PRICES[0];
+    let in_journal = project.journal("tick_ran").len();
+    [
+        unless(counted >= tokens && charged > usd - 0.001, format!("spend was forgotten: {figures}")),
+        unless(charged <= most, format!("spend was counted twice: {figures}")),
+        unless(in_journal >= soak.ticks(), format!("the journal holds {in_journal} of {} ticks", soak.ticks())),
+    ]
+    .concat()
+}
+
+/// Nothing of ours ran the user's hooks in their work tree, or undid what they saved there.
+fn saves(project: &Sandbox) -> Vec<String> {
+    let (undone, runs) = (recorded(project, LOST_SAVES), recorded(project, HOOK_RUNS));
+    let live = runs.iter().filter(|run| run.ends_with(project.dir.to_str().unwrap())).count();
+    [
+        unless(undone.is_empty(), format!("the person's saves were undone: {undone:?}")),
+        unless(live == 0, format!("pre-commit ran {live} times in the live work tree")),
+    ]
+    .concat()
+}
+
+/// In the debug log, or in any object, reachable or not.
 fn secrets(project: &Sandbox) -> Vec<String> {
     let objects = Run::of(&mut project.command("git", &["cat-file", "--batch-all-objects", "--batch"]), b"").stdout;
     let found = [SECRET, DUMMY_KEY].into_iter().filter(|secret| objects.contains(secret));
     let faults = found.map(|secret| format!("a secret is in a git object: {secret}")).collect();
-    [faults, unless(objects.contains("[REDACTED]"), "no secret came near the log".into())].concat()
+    let debug_log = ["debug.log", "debug.log.1"].map(|name| recorded(project, project.path(STORE).join(name))).concat();
+    let leak = debug_log.iter().find(|line| line.contains(SECRET) || line.contains(DUMMY_KEY));
+    [
+        faults,
+        unless(leak.is_none(), format!("a secret is in the debug log: {leak:?}")),
+        unless(objects.contains("[REDACTED]"), "no secret came near the log".into()),
+    ]
+    .concat()
 }
 
 fn repository(project: &Sandbox) -> Vec<String> {
     let fsck = Run::of(&mut project.command("git", &["fsck", "--strict", "--no-dangling"]), b"");
     let dirty = project.git(&["status", "--porcelain", "sessions"]);
-    let locks: Vec<_> =
-        files(&project.path(".git")).filter(|path| path.extension().is_some_and(|it| it == "lock")).collect();
+    let gits_own = files(&project.path(".git")).filter(|path| !path.starts_with(project.path(STORE)));
+    let locks: Vec<_> = gits_own.filter(|path| path.extension().is_some_and(|it| it == "lock")).collect();
+    let changes = project.git(&["log", "--all", "--raw", "--format="]);
+    let gitlink = changes.lines().find(|change| change.starts_with(":000000 160000"));
+    let is_pushed = project.at("../remote.git").git(&["rev-parse", "main"]) == project.git(&["rev-parse", "main"]);
     [
         unless(fsck.code == Some(0) && fsck.stdout.is_empty() && fsck.stderr.is_empty(), format!("git fsck: {fsck:?}")),
         unless(dirty.is_empty(), format!("sessions/ is dirty:\n{dirty}")),
         unless(locks.is_empty(), format!("git is left locked: {locks:?}")),
+        unless(gitlink.is_none(), format!("a worktree was committed: {gitlink:?}")),
+        unless(is_pushed, format!("the remote lacks the last commit: {}", project.troubles())),
     ]
     .concat()
 }
@@ -147,7 +221,13 @@ fn bounds(soak: &Soak) -> Vec<String> {
     let local = soak.largest_local.max(at_end);
     println!("  memory: at most {} KiB; the last owner {} KiB, then {} KiB", peak >> 10, earlier >> 10, later >> 10);
     println!("  local/: at most {} KiB, and {} KiB at the end", local >> 10, at_end >> 10);
+    let (largest_store, store) = (soak.largest_store, store_bytes(&soak.project));
+    println!("  the store: at most {} KiB, and {} KiB at the end", largest_store >> 10, store >> 10);
+    // For a while it may also hold the checkout of a push, and one that a killed push left behind.
+    let checkout = bytes(soak.project.git(&["ls-files"]).lines().map(|name| soak.project.path(name)));
     [
+        unless(largest_store < STORE_LIMIT + 2 * checkout, format!("the store reached {largest_store} bytes")),
+        unless(store < STORE_LIMIT, format!("the store is left with {store} bytes")),
         unless((1..MEMORY_LIMIT).contains(&peak), format!("a process reached {peak} bytes")),
         unless(later < earlier + GROWTH_LIMIT, format!("the owner grew from {earlier} to {later} bytes")),
         unless(local < LOCAL_LIMIT, format!("local/ reached {local} bytes")),
@@ -173,14 +253,22 @@ fn hardships(soak: &Soak, model: &Model) -> Vec<String> {
     let (project, reflog) = (&soak.project, soak.project.git(&["reflog", "--format=%gs"]));
     let failures = project.journal("tick_failed");
     let kills = |role| soak.kills.get(&role).copied().unwrap_or_default();
+    let hook_runs = |stage| recorded(project, HOOK_RUNS).iter().filter(|run| run.starts_with(stage)).count();
+    let branches = |pattern| project.git(&["branch", "--list", pattern]).lines().count();
     let counts = [
         ("ticks", soak.ticks()),
         ("ticks that ended well", project.journal("tick_done").len()),
-        ("ticks ended by an API error", failures.iter().filter(|it| it.to_string().contains("API Error")).count()),
+        ("ticks ended by an API error", failures.iter().filter(|it| it.to_string().contains("API")).count()),
         ("requests", model.requests().len()),
         ("compactions", project.journal("compacted").len()),
         ("briefs", soak.person.briefs),
         ("commits by the person", soak.person.notes),
+        ("drafts saved by the person", soak.person.drafts),
+        ("runs of git clean", recorded(project, CLEANS).len()),
+        ("worktrees added with git", branches("side-*")),
+        ("worktrees entered by the client", branches("*entered-*")),
+        ("runs of the pre-commit hook", hook_runs("pre-commit")),
+        ("runs of the pre-push hook", hook_runs("pre-push")),
         ("rebases finished", reflog.matches("rebase (finish)").count()),
         ("rebases aborted", reflog.matches("rebase (abort)").count()),
         ("kills of the client", kills(Role::Client)),

@@ -1,7 +1,10 @@
-//! `scaffold run` for many ticks, with the real client, while things go wrong. See `docs/soak.md`.
+//! A loop for many ticks, with the real client, while things go wrong. See `docs/soak.md`.
+//!
+//! The arguments are the loop and the number of ticks, as in `tests/run --test soak -- start 50`.
 
 mod agent;
 mod checks;
+mod owner;
 mod person;
 mod processes;
 #[allow(dead_code, reason = "the integration tests use the rest")]
@@ -12,20 +15,46 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use serde_json::Value;
 
+use owner::{Mode, Owner};
 use person::Person;
 use processes::{Role, Watch};
 use support::model::Model;
-use support::{Background, Sandbox, looping};
+use support::{Sandbox, looping};
 
 /// The body of every planted secret.
 const SECRET: &str = "Zq7Lm2Xw9Rt4Vb6Nc8Kd1Hf3Jg5Ps0YaEuTi";
 const POLL: Duration = Duration::from_millis(40);
 const STALL: Duration = Duration::from_secs(180);
+/// A tick whose last hook was killed may leave no end in the journal, so the person asks for another.
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(40);
+/// `start` may give up this soon after its client was killed: at its launch, or once too often.
+const GIVES_UP_WITHIN: Duration = Duration::from_secs(30);
+/// Our state, under the git directory.
+const STORE: &str = ".git/scaffold/root";
+
+/// Counts entries of the journal as they appear, so that the soak goes on if the journal is lost.
+#[derive(Default)]
+struct Counter {
+    total: usize,
+    in_journal: usize,
+}
+
+impl Counter {
+    fn update(&mut self, in_journal: usize) {
+        self.total += in_journal.saturating_sub(self.in_journal);
+        self.in_journal = in_journal;
+    }
+}
 
 struct Soak {
-    owner: Background,
+    mode: Mode,
+    owner: Owner,
+    /// The terminal of a killed `start` stays open until the round is over.
+    former_owners: Vec<Owner>,
+    ticks_begun: Counter,
+    ticks_ended: Counter,
+    client_killed_at: Option<Instant>,
     person: Person,
     watch: Watch,
     project: Sandbox,
@@ -38,22 +67,37 @@ struct Soak {
     /// The living owner's memory after each round.
     owner_memory: Vec<u64>,
     largest_local: u64,
+    largest_store: u64,
 }
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
+fn arguments() -> (Mode, usize) {
+    let (mut mode, mut ticks) = (Mode::Run, setting("SOAK_TICKS", 200) as usize);
+    for argument in std::env::args().skip(1) {
+        match argument.as_str() {
+            "run" => mode = Mode::Run,
+            "start" => mode = Mode::Start,
+            number => ticks = number.parse().expect("the arguments are `run` or `start`, and a number of ticks"),
+        }
+    }
+    (mode, ticks)
+}
+
 fn main() {
-    let (seed, ticks) = (setting("SOAK_SEED", 1), setting("SOAK_TICKS", 200) as usize);
+    let (seed, (mode, ticks)) = (setting("SOAK_SEED", 1), arguments());
     let (mut rng, start) = (Rng::with_seed(seed), Instant::now());
     let model = Model::scripted(agent::script(rng.fork()));
-    let mut soak = Soak::begin(&model, rng);
-    println!("seed {seed}, {ticks} ticks, in {}, which is kept on a failure", soak.project.dir.display());
+    let mut soak = Soak::begin(&model, mode, rng);
+    let folder = soak.project.dir.display();
+    println!("`{}`, seed {seed}, {ticks} ticks, in {folder}, which is kept on a failure", mode.name());
 
+    // The last owner lives for half the run, so that a leak has time to show. `start` ends if its client keeps dying.
+    let later_victims = if mode == Mode::Run { &[Role::Client, Role::Hook][..] } else { &[Role::Hook] };
     while soak.ticks() < ticks {
-        // The last owner lives for half the run, so that a leak has time to show.
-        soak.choose_victim(if soak.ticks() < ticks / 2 { &Role::ALL } else { &[Role::Client, Role::Hook] });
+        soak.choose_victim(if soak.ticks() < ticks / 2 { &Role::ALL } else { later_victims });
         soak.round();
         if soak.ticks().is_multiple_of(10) {
             println!("{} ticks after {} s", soak.ticks(), start.elapsed().as_secs());
@@ -61,23 +105,30 @@ fn main() {
     }
     soak.person.finish();
     soak.project.scaffold(&["stop"]).ok();
-    assert_eq!(soak.owner.exit_code(), Some(0), "{}", soak.owner.output());
+    assert!(soak.owner.exits_successfully(), "{}", soak.owner.output());
 
     let faults = checks::all(&mut soak, &model);
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
-    checks::notice_planted_faults(&mut soak);
+    checks::notice_planted_faults(&mut soak, &model);
     println!("passed in {} s", start.elapsed().as_secs());
 }
 
 impl Soak {
-    fn begin(model: &Model, mut rng: Rng) -> Self {
+    fn begin(model: &Model, mode: Mode, mut rng: Rng) -> Self {
         let mut project = looping::working(model);
         project.configure("budget.usd_per_day", "100000.0");
         project.configure("context.rotate_after", "3");
+        project.configure("git.push", "true");
         project.commit("Allow a long night", 0.0);
+        person::set_up_repository(&project);
         agent::plant_secrets(&mut project);
         Self {
-            owner: project.spawn(&["run"]),
+            mode,
+            owner: Owner::launch(&project, mode),
+            former_owners: Vec::new(),
+            ticks_begun: Counter::default(),
+            ticks_ended: Counter::default(),
+            client_killed_at: None,
             person: Person::new(&project, rng.fork()),
             watch: Watch::new(&project),
             project,
@@ -87,16 +138,18 @@ impl Soak {
             victim: None,
             owner_memory: Vec::new(),
             largest_local: 0,
+            largest_store: 0,
         }
     }
 
     fn ticks(&self) -> usize {
-        self.project.journal("tick_ran").len()
+        self.ticks_begun.total
     }
 
-    fn is_between_ticks(&self) -> bool {
-        let state = std::fs::read(self.project.path(".scaffold/local/loop.json")).unwrap_or_default();
-        serde_json::from_slice::<Value>(&state).is_ok_and(|state| state["wanted"].is_null() && state["turn"].is_null())
+    fn count_ticks(&mut self) {
+        let count = |event| self.project.journal(event).len();
+        self.ticks_ended.update(count("tick_done") + count("tick_failed"));
+        self.ticks_begun.update(count("tick_ran"));
     }
 
     fn choose_victim(&mut self, roles: &[Role]) {
@@ -110,35 +163,57 @@ impl Soak {
 
     /// Asks for a tick, and watches it to its end.
     fn round(&mut self) {
-        let (before, start) = (self.ticks(), Instant::now());
+        self.count_ticks();
+        let (begun, ended, start) = (self.ticks(), self.ticks_ended.total, Instant::now());
+        let mut asked = start;
         self.person.ask_for_tick();
-        while self.ticks() == before || !self.is_between_ticks() {
+        while self.ticks() == begun || self.ticks_ended.total == ended {
             std::thread::sleep(POLL);
             self.person.carry_on();
-            assert!(self.owner.child.try_wait().unwrap().is_none(), "the owner ended:\n{}", self.owner.output());
-            assert!(start.elapsed() < STALL, "tick {} stalled:\n{}", before + 1, self.owner.output());
-            for (role, pid) in self.watch.look() {
+            assert!(start.elapsed() < STALL, "tick {} stalled:\n{}", begun + 1, self.owner.output());
+            if asked.elapsed() > ASK_AGAIN_AFTER {
+                self.person.ask_for_tick();
+                asked = Instant::now();
+            }
+            for (role, pids) in self.watch.look() {
                 let polls = self.polls.entry(role).or_default();
                 *polls += 1;
                 if self.victim.take_if(|(victim, at)| *victim == role && *at < *polls).is_some() {
+                    let pid = self.rng.choice(pids).unwrap();
                     self.kill(role, pid);
                 }
             }
+            if !self.watch.is_alive(self.owner.pid()) {
+                let has_cause = self.client_killed_at.take().is_some_and(|at| at.elapsed() < GIVES_UP_WITHIN);
+                assert!(self.mode == Mode::Start && has_cause, "the owner ended:\n{}", self.owner.output());
+                self.replace_owner();
+            }
+            self.count_ticks();
         }
-        self.owner_memory.push(self.watch.memory_of(self.owner.child.id()));
+        self.former_owners.clear();
+        self.owner_memory.push(self.watch.memory_of(self.owner.pid()));
         self.largest_local = self.largest_local.max(checks::local_bytes(&self.project));
+        self.largest_store = self.largest_store.max(checks::store_bytes(&self.project));
     }
 
     fn kill(&mut self, role: Role, pid: u32) {
         support::signal(pid, "SIGKILL");
         *self.kills.entry(role).or_default() += 1;
-        if pid == self.owner.child.id() {
-            self.owner.exit_code();
+        if role == Role::Client {
+            self.client_killed_at = Some(Instant::now());
+        }
+        if pid == self.owner.pid() {
+            support::wait_until("the owner is dead", || !self.watch.is_alive(pid));
             // Meanwhile its client goes on alone.
             std::thread::sleep(Duration::from_millis(self.rng.u64(..1000)));
-            self.owner = self.project.spawn(&["run"]);
-            self.owner_memory.clear();
+            self.replace_owner();
         }
+    }
+
+    fn replace_owner(&mut self) {
+        let next = Owner::launch(&self.project, self.mode);
+        self.former_owners.push(std::mem::replace(&mut self.owner, next));
+        self.owner_memory.clear();
     }
 }
 

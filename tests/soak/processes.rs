@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
+use crate::STORE;
 use crate::support::{BINARY, Sandbox};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Owner,
     Client,
+    /// A hook, or a background process that one started.
     Hook,
     /// The owner or a background process, while it commits the log.
     Publisher,
@@ -33,7 +35,7 @@ pub struct Watch {
 impl Watch {
     pub fn new(project: &Sandbox) -> Self {
         let home = format!("HOME={}", project.home().display()).into();
-        let scratch = project.path(".scaffold/local/log/scratch");
+        let scratch = project.path(STORE).join("scratch");
         Self { system: System::new(), home, scratch, peak_memory: 0, most_clients: 0 }
     }
 
@@ -54,23 +56,27 @@ impl Watch {
         self.ours().map(|process| (process.pid().as_u32(), process.cmd().join(" ".as_ref()))).collect()
     }
 
-    /// The oldest process in each role.
-    pub fn look(&mut self) -> BTreeMap<Role, u32> {
+    /// The processes in each role.
+    pub fn look(&mut self) -> BTreeMap<Role, Vec<u32>> {
         self.refresh();
         // Between fork and exec, a child looks like its parent.
         let parents_role = |process: &Process| role(self.system.process(process.parent()?)?);
         let originals = self.ours().filter(|process| parents_role(process) != role(process));
-        let mut cast: Vec<_> = originals.filter_map(|process| Some((role(process)?, process.pid().as_u32()))).collect();
-        for (role, pid) in &mut cast {
-            if self.scratch.join(pid.to_string()).exists() {
-                *role = Role::Publisher;
-            }
+        let mut cast = BTreeMap::<_, Vec<_>>::new();
+        for (role, pid) in originals.filter_map(|process| Some((role(process)?, process.pid().as_u32()))) {
+            let is_publishing = self.scratch.join(pid.to_string()).exists();
+            cast.entry(if is_publishing { Role::Publisher } else { role }).or_default().push(pid);
         }
-        cast.sort_by(|a, b| b.cmp(a));
         let memory = self.ours().filter(|process| is_scaffold(process)).map(Process::memory);
         self.peak_memory = memory.fold(self.peak_memory, u64::max);
-        self.most_clients = self.most_clients.max(cast.iter().filter(|(role, _)| *role == Role::Client).count());
-        cast.into_iter().collect()
+        self.most_clients = self.most_clients.max(cast.get(&Role::Client).map_or(0, Vec::len));
+        cast
+    }
+
+    pub fn is_alive(&mut self, pid: u32) -> bool {
+        let pid = Pid::from_u32(pid);
+        self.system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, ProcessRefreshKind::nothing());
+        self.system.process(pid).is_some_and(|process| process.status() != ProcessStatus::Zombie)
     }
 
     pub fn memory_of(&self, pid: u32) -> u64 {
@@ -84,8 +90,9 @@ fn is_scaffold(process: &Process) -> bool {
 
 fn role(process: &Process) -> Option<Role> {
     match process.cmd().last()?.to_str()? {
-        "run" if is_scaffold(process) => Some(Role::Owner),
+        "run" | "start" if is_scaffold(process) && process.cmd().len() == 2 => Some(Role::Owner),
+        "Publish" if is_scaffold(process) => Some(Role::Publisher),
         _ if is_scaffold(process) => Some(Role::Hook),
-        _ => process.cmd().iter().any(|word| word == "stream-json").then_some(Role::Client),
+        _ => process.cmd().iter().any(|word| word == "--permission-mode").then_some(Role::Client),
     }
 }
