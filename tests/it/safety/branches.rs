@@ -38,8 +38,12 @@ fn assert_the_loop_waits_for_its_branch(command: &str) {
     assert_has(&project.scaffold(&["status"]).ok(), ".scaffold");
     assert_eq!(project.git(&["log", "--format=%s", "pages"]), "Start the pages");
 
+    let requests = model.requests().len();
     project.git(&["checkout", "-q", "main"]);
-    wait_until("the loop goes on", || ticks_sent() > before);
+    // The client drops our hooks along with their settings file, and only they add the facts to a tick.
+    wait_until("a tick arrives with its facts", || {
+        model.requests()[requests..].iter().any(|request| news(request).contains("Parse the tariff table"))
+    });
     wait_until("the turn that left is logged", || project.committed_log().contains(CHECKOUT));
 }
 
