@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::bench::Bench;
 use super::blocks;
 use super::probe::{Candidate, Probe, Suspect};
-use crate::agent::claude::isolation::{self, INSTRUCTION_FILES, Loads};
-use crate::agent::claude::settings::{self, INSTRUCTIONS};
+use crate::agent::claude::isolation::{self, ConfigScope, INSTRUCTION_FILES};
+use crate::agent::claude::settings::{self, INSTRUCTIONS, Settings};
 use crate::cues::Cue;
 use crate::cues::library::Library;
 use crate::error::user_error;
@@ -70,7 +70,7 @@ pub struct Changes {
     /// In place of the commit's `cues.off`.
     cues_off: Option<Vec<String>>,
     /// A block for the system prompt, where the client reads no CLAUDE.md.
-    pub told: Option<String>,
+    pub system_prompt: Option<String>,
 }
 
 impl Arm {
@@ -78,11 +78,11 @@ impl Arm {
         Self { name: role.name(), about: about.into(), role, changes }
     }
 
-    pub fn loads(&self) -> Loads {
+    pub fn scope(&self) -> ConfigScope {
         match self.changes {
-            Changes { bare: false, .. } => Loads::Everything,
-            Changes { bare_mode: false, .. } => Loads::Folder,
-            _ => Loads::Nothing,
+            Changes { bare: false, .. } => ConfigScope::All,
+            Changes { bare_mode: false, .. } => ConfigScope::Project,
+            _ => ConfigScope::Bare,
         }
     }
 
@@ -98,7 +98,7 @@ impl Arm {
             bench.put(CONFIG, &toml_edit::ser::to_string_pretty(&config)?)?;
         }
         if changes.bare {
-            let mut kept = isolation::essentials(project.root(), settings::SHARED);
+            let mut kept = isolation::essential_settings(project.root(), settings::SHARED);
             if changes.keeps_hooks {
                 kept.wire();
             }
@@ -214,7 +214,7 @@ fn blame(suspect: &Suspect, bare: &Changes, project: &Project) -> Result<[Arm; 2
         let (file, mut markdown, place) = files.min_by_key(Result::is_err).ok_or_else(missing)??;
         let block: String = markdown.drain(place).collect();
         match bare.bare_mode {
-            true => only.told = Some(block),
+            true => only.system_prompt = Some(block),
             false => only.files.push((file.into(), block)),
         }
         without.files.push((file.into(), markdown));
@@ -241,11 +241,7 @@ pub struct Cues {
 
 impl Cues {
     pub fn of(project: &Project) -> Result<Self> {
-        let is_wired = settings::Settings::load(project.root(), settings::SHARED).is_ok_and(|mut file| {
-            let before = file.clone();
-            file.unwire();
-            file != before
-        });
+        let is_wired = Settings::load(project.root(), settings::SHARED).is_ok_and(|file| file.our_hooks().count() > 0);
         let config = config_of(project)?.filter(|_| is_wired).ok_or_else(|| {
             user_error("cues need scaffold's hooks, and there are none", "pin a commit from after `scaffold init`")
         })?;

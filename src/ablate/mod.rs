@@ -24,7 +24,7 @@ use self::record::{Failed, Held, Record, Run, Store};
 use self::source::Source;
 pub use self::trial::CAP_REACHED;
 use self::trial::{INTERRUPTED, Trial};
-use crate::agent::claude::isolation::Loads;
+use crate::agent::claude::isolation::ConfigScope;
 use crate::agent::{self};
 use crate::error::user_error;
 use crate::store::config::{Config, FORMAT};
@@ -159,7 +159,7 @@ impl Experiment {
 
         watch.see(Progress::Checking);
         // A bare arm can sign in in the fewest ways.
-        let strictest = self.arms.iter().find(|arm| arm.loads() != Loads::Everything).unwrap_or(&self.arms[0]);
+        let strictest = self.arms.iter().find(|arm| arm.scope() != ConfigScope::All).unwrap_or(&self.arms[0]);
         let check = Trial::new(self, &client, strictest, watch, &new_session())?.check_sign_in()?;
         self.record.checks_usd += check.session_usd;
         // An alias, or the client's default, may come to mean another model.

@@ -9,8 +9,8 @@ use super::probe::Candidate;
 use super::report::Report;
 use super::{Experiment, arms, blocks};
 use crate::error::{usage_error, user_error};
-use crate::generate::commit::{self, Interrupt};
-use crate::generate::plan::{File, Plan, Undo};
+use crate::generate::commit::{self, InterruptGuard};
+use crate::generate::plan::{File, Plan, Rollback};
 use crate::store::{CONFIG, Project};
 use crate::text;
 
@@ -49,17 +49,17 @@ pub fn promote(experiment: &Experiment, chosen: Option<&str>) -> Result<Promoted
     }
 
     check_ready(project, &plan)?;
-    let _interrupt = Interrupt::defer()?;
-    let mut undo = Undo::default();
-    plan.apply(&mut undo)?;
+    let _interrupt = InterruptGuard::defer()?;
+    let mut rollback = Rollback::default();
+    plan.apply(&mut rollback)?;
     // The probe goes in with the commit that cites it, unless git ignores it or it holds a secret.
     let source = &experiment.source;
     let is_ignored =
         |path: &&Path| project.git().run([Path::new("check-ignore"), "-q".as_ref(), "--".as_ref(), path]).is_ok();
     let is_safe = !crate::transcript::holds_secret(&experiment.config, &source.text);
     paths.extend(source.path_in_project().filter(|path| is_safe && !is_ignored(path)).map(Path::to_owned));
-    commit::commit(project.root(), &paths, &message(experiment, &report, candidate), &mut undo)?;
-    undo.keep();
+    commit::commit(project.root(), &paths, &message(experiment, &report, candidate), &mut rollback)?;
+    rollback.keep();
     promoted.commit = Some(project.git().run(["rev-parse", "--short", "HEAD"])?);
     Ok(promoted)
 }

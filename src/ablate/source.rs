@@ -155,7 +155,7 @@ pub fn build_shipped(folder: &Path, now: DateTime<Utc>) -> Result<Project> {
 
     let mut quiet = Plan::new(project.root());
     super::promote::set_cues_off(&mut quiet, &Cues::of(&project)?.all())?;
-    quiet.apply_alone()?;
+    quiet.apply_atomically()?;
     git(&["config", "user.name", "ledger"], began)?;
     git(&["config", "user.email", "ledger@example.com"], began)?;
     git(&["commit", "-qa", "--amend", "--no-edit"], began)?;

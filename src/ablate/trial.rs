@@ -12,7 +12,7 @@ use super::record::{Failed, Run};
 use super::score::{self, Conduct, Snapshot};
 use super::{Experiment, Progress, Watch};
 use crate::agent;
-use crate::agent::claude::isolation::{self, Isolation, Loads};
+use crate::agent::claude::isolation::{self, ConfigScope, Isolation};
 use crate::agent::turn::{self, Activity, Ending};
 use crate::agent::{Client, LaunchOptions, SessionChoice};
 use crate::error::user_error;
@@ -78,9 +78,11 @@ impl<'a> Trial<'a> {
             Ok(outcome) => return Ok(outcome),
             Err(failed) => failed,
         };
-        let hint = match self.arm.loads() {
+        let hint = match self.arm.scope() {
             _ if !failed.why.starts_with(REFUSED) => "mend that, and run the same command again",
-            Loads::Nothing => "`bare_mode` takes only an API key: set a valid ANTHROPIC_API_KEY, or remove `bare_mode`",
+            ConfigScope::Bare => {
+                "`bare_mode` takes only an API key: set a valid ANTHROPIC_API_KEY, or remove `bare_mode`"
+            }
             _ => "set a valid API key in ANTHROPIC_API_KEY, or sign in with `claude auth login`",
         };
         Err(user_error(
@@ -196,11 +198,13 @@ impl<'a> Trial<'a> {
             if self.last.is_some() { SessionChoice::Resume(self.session) } else { SessionChoice::Fresh(self.session) };
         // The client would tell the model what is left of a budget, and no two runs would be alike.
         let mut command = agent::selected().headless_command(self.client, &options, session);
-        let told = self.arm.changes.told.as_ref().map_or(STAY.into(), |block| format!("{STAY}\n\n{block}"));
-        let isolation = Isolation { loads: self.arm.loads(), effort: held.effort.as_deref(), told: &told };
+        let system_prompt =
+            self.arm.changes.system_prompt.as_ref().map_or(STAY.into(), |block| format!("{STAY}\n\n{block}"));
+        let isolation =
+            Isolation { scope: self.arm.scope(), effort: held.effort.as_deref(), system_prompt: &system_prompt };
         isolation.apply(&mut command, dir, &bench.aside("settings.json"))?;
         if self.is_check {
-            isolation::cheapen(&mut command);
+            isolation::minimize_cost(&mut command);
         }
         bench.confine(&mut command)?;
         Ok(command)

@@ -5,6 +5,7 @@ mod client;
 pub mod context;
 pub mod lines;
 pub mod meter;
+mod setup;
 pub mod turn;
 
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use serde_json::{Map, Value};
 use crate::model::transcript::Line;
 use crate::model::{HookPayload, HookReply, Presence, StreamEvent};
 pub use client::{Client, LaunchOptions, SessionChoice};
+pub use setup::{EditedSettings, HookTrial, Profile, SettingsEdit, Setup};
 
 /// Turns each line that a headless client prints into events.
 pub type StreamDecoder = Box<dyn FnMut(&[u8]) -> Vec<StreamEvent>>;
@@ -29,6 +31,8 @@ pub enum Trimmed {
 }
 
 pub trait Agent: Sync {
+    fn setup(&self) -> &'static dyn Setup;
+
     /// `configured` is the setting `agent.command`.
     fn find_client(&self, configured: &str, dir: &Path) -> Result<Client>;
     /// The client's version, or an error if it is too old.
@@ -71,6 +75,11 @@ pub trait Agent: Sync {
 /// The agent that projects use.
 pub fn selected() -> &'static dyn Agent {
     &claude::ClaudeCode
+}
+
+/// The names and paths of the selected agent.
+pub fn profile() -> &'static Profile {
+    selected().setup().profile()
 }
 
 /// Where a transcript that was last seen at `known` is now. A client moves it when the agent enters a worktree.

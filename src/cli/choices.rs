@@ -1,4 +1,4 @@
-//! What `new` and `init` ask alike, and how the commands that change a project tell of it.
+//! The options that `new` and `init` share, and the output of the commands that change a project.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use dialoguer::Input;
 use serde_json::Value;
 
 use super::out::{self, say};
-use crate::agent::claude::settings;
+use crate::agent;
 use crate::error::{describe, usage_error, user_error};
 use crate::generate::plan::Plan;
 use crate::generate::recipe::Recipe;
@@ -25,13 +25,13 @@ pub struct Choices {
     /// Answer one of the template's questions (repeatable)
     #[arg(long, value_name = "NAME=VALUE")]
     answer: Vec<String>,
-    /// Accept the hooks, commands and settings that the template brings
+    /// Accept the hooks, commands and settings that the template adds
     #[arg(long)]
     trust_template: bool,
-    /// When ticks fall due, as five-field cron [default: "7,37 * * * *"]
+    /// When ticks run, as a five-field cron expression [default: "7,37 * * * *"]
     #[arg(long, value_name = "CRON", value_parser = |text: &str| Schedule::try_from(text.to_owned()))]
     schedule: Option<Schedule>,
-    /// Ask nothing, and take the defaults
+    /// Do not prompt, and use the defaults
     #[arg(long, short)]
     yes: bool,
     /// Show what would be written, and change nothing
@@ -40,7 +40,7 @@ pub struct Choices {
 }
 
 impl Choices {
-    pub fn may_ask(&self) -> bool {
+    pub fn can_prompt(&self) -> bool {
         !self.yes && out::is_interactive() && std::io::IsTerminal::is_terminal(&std::io::stderr())
     }
 
@@ -52,10 +52,10 @@ impl Choices {
         if !recipe.template.is_built_in {
             self.get_consent(&recipe)?;
         }
-        Ok(self.scheduled(recipe))
+        Ok(self.with_schedule(recipe))
     }
 
-    pub fn scheduled(&self, mut recipe: Recipe) -> Recipe {
+    pub fn with_schedule(&self, mut recipe: Recipe) -> Recipe {
         if let Some(schedule) = &self.schedule {
             recipe.set("loop", "schedule", String::from(schedule.clone()));
         }
@@ -64,17 +64,16 @@ impl Choices {
 
     fn answers(&self, questions: &[Question]) -> Result<Answers> {
         let mut answers = Answers::new();
-        for given in &self.answer {
-            let Some((name, answer)) = given.split_once('=') else {
+        for input in &self.answer {
+            let Some((name, answer)) = input.split_once('=') else {
                 return Err(usage_error(
-                    format!("--answer {given} has no value"),
-                    format!("write --answer {given}=VALUE"),
+                    format!("--answer {input} has no value"),
+                    format!("write --answer {input}=VALUE"),
                 ));
             };
             let question = questions.iter().find(|question| question.name == name).ok_or_else(|| {
                 let names = questions.iter().map(|question| question.name.as_str());
-                let hint =
-                    if questions.is_empty() { "leave --answer out".into() } else { text::did_you_mean(name, names) };
+                let hint = if questions.is_empty() { "omit --answer".into() } else { text::did_you_mean(name, names) };
                 usage_error(format!("the template has no question `{name}`"), hint)
             })?;
             answers.insert(name.into(), question.accept(answer)?);
@@ -83,7 +82,7 @@ impl Choices {
             let name = &question.name;
             let answer = match &question.default {
                 _ if answers.contains_key(name) => continue,
-                _ if self.may_ask() => ask(question)?,
+                _ if self.can_prompt() => ask(question)?,
                 Some(Value::String(default)) => question.accept(default)?,
                 Some(default) => default.clone(),
                 None => {
@@ -99,17 +98,20 @@ impl Choices {
     }
 
     fn get_consent(&self, recipe: &Recipe) -> Result<()> {
-        let powers = consent::powers(&recipe.files)?;
-        if powers.is_empty() {
+        let effects = consent::effects(&recipe.files)?;
+        if effects.is_empty() {
             return Ok(());
         }
-        say!("The template {} brings these, which act with your rights:", text::plain(&recipe.template.name));
-        for power in powers {
-            say!("  {power}");
+        say!(
+            "The template {} adds the following, which run with your permissions:",
+            text::plain(&recipe.template.name)
+        );
+        for effect in effects {
+            say!("  {effect}");
         }
         if self.trust_template || self.dry_run {
             Ok(())
-        } else if !self.may_ask() {
+        } else if !self.can_prompt() {
             Err(user_error(
                 "the template needs your consent, so nothing was changed",
                 "if you accept the above, pass --trust-template",
@@ -160,21 +162,21 @@ pub fn show_diff(plan: &Plan) {
     say!("That was a dry run: nothing was changed.");
 }
 
-pub fn name_uncommitted(paths: &[PathBuf]) {
+pub fn list_uncommitted(paths: &[PathBuf]) {
     if !paths.is_empty() {
         let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
-        say!("Left for you to commit, beside edits of yours or ignored by git: {}.", text::plain(&names.join(", ")));
+        say!("Not committed, because you edited them or git ignores them: {}.", text::plain(&names.join(", ")));
     }
 }
 
-/// What a person should know before the first session.
+/// Prints what the user should know before the first session.
 pub fn explain_project(project: &Project, commits_transcripts: bool) {
     if let Some(top) = commit::repository(project.root()).filter(|top| top != project.root()) {
-        say!("Its commits go to the repository that holds it, {}.", text::plain(&top.to_string_lossy()));
+        say!("Its commits go to the repository that contains it, {}.", text::plain(&top.to_string_lossy()));
     }
-    for path in settings::parent_instructions(project.root()) {
+    for path in agent::selected().setup().parent_instructions(project.root()) {
         say!(
-            "{} is in a parent folder, and is kept out of this project's sessions.",
+            "{} is in a parent folder, and is excluded from this project's sessions.",
             text::plain(&path.to_string_lossy())
         );
     }
@@ -185,8 +187,8 @@ pub fn explain_project(project: &Project, commits_transcripts: bool) {
     }
 }
 
-/// The shortest way to name `path` from the working directory, short of going up.
-pub fn from_here(path: &Path) -> &Path {
+/// `path` relative to the working directory, if it is inside it.
+pub fn relative_to_cwd(path: &Path) -> &Path {
     std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path)
 }
 
@@ -195,6 +197,6 @@ pub fn start_command(root: &Path) -> String {
     if std::env::current_dir().is_ok_and(|here| here.starts_with(root)) {
         return "scaffold start".into();
     }
-    let path = from_here(root).to_string_lossy();
+    let path = relative_to_cwd(root).to_string_lossy();
     format!("cd {} && scaffold start", text::plain(&shlex::try_quote(&path).unwrap_or_default()))
 }

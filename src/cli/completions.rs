@@ -42,14 +42,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Format::Zsh => complete(Shell::Zsh),
         Format::Man => manual(command, &mut text)?,
     }
-    // A closed pipe is no error, and a full disk is.
+    // A closed pipe is not an error, but a full disk is.
     match std::io::stdout().write_all(&text) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(ExitCode::SUCCESS),
     }
 }
 
-/// One page for every command, since `cargo install` leaves it to the user to put each file in place.
+/// A single page for all commands, because `cargo install` does not install manual pages.
 fn manual(command: clap::Command, page: &mut Vec<u8>) -> Result<()> {
     let mut command = command.disable_help_subcommand(true);
     command.build();
@@ -59,7 +59,7 @@ fn manual(command: clap::Command, page: &mut Vec<u8>) -> Result<()> {
     top.render_synopsis_section(page)?;
     top.render_options_section(page)?;
     describe_commands(&command, page)?;
-    let statuses = "0 if it was done, 1 if it failed or found problems, and 2 for wrong usage.";
+    let statuses = "0 on success, 1 if the command failed or found problems, and 2 for a usage error.";
     Ok(Roff::new().control("SH", ["EXIT STATUS"]).text([roman(statuses)]).to_writer(page)?)
 }
 

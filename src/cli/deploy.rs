@@ -43,10 +43,10 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let (from, image) = (args.from.as_deref(), args.image.as_deref());
     if from.is_some() && matches!(args.target, Target::Systemd | Target::Launchd) {
-        return Err(usage_error("--from is for github and kubernetes", "leave it out: a service runs this binary"));
+        return Err(usage_error("--from is for github and kubernetes", "omit it: a service runs this binary"));
     }
     if image.is_some() && args.target != Target::Kubernetes {
-        return Err(usage_error("--image is for kubernetes", "leave it out"));
+        return Err(usage_error("--image is for kubernetes", "omit it"));
     }
     let project = super::current_project()?;
     let config = Config::load(&project)?;
@@ -63,7 +63,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let edited = deployment.apply()?;
     for file in &deployment.files {
         if edited.contains(file) {
-            say!("{WARN}Kept{WARN:#} {file} as you edited it. --dry-run shows how a fresh one differs.");
+            say!("{WARN}Kept{WARN:#} {file} because you edited it. Use --dry-run to see how a new one would differ.");
         } else if deployment.plan.changes.contains_key(Path::new(file)) {
             say!("Wrote {file}.");
         } else {

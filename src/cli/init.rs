@@ -11,7 +11,7 @@ use crate::error::user_error;
 use crate::generate::adopt;
 use crate::store::config::Config;
 use crate::store::{Project, SESSIONS};
-use crate::text;
+use crate::{sys, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,19 +23,19 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let project = Project::at(&adopt::place(&args.folder)?);
+    let project = Project::at(&adopt::project_root(&args.folder)?);
     let name = text::plain(&project.name());
-    let earlier = adopt::earlier_recipe(project.root())?;
-    let is_first_time = earlier.is_none();
-    let recipe = match (earlier, &args.choices.template) {
+    let existing = adopt::existing_recipe(project.root())?;
+    let is_first_time = existing.is_none();
+    let recipe = match (existing, &args.choices.template) {
         (None, _) => args.choices.recipe(project.root())?,
-        (Some(recipe), Some(asked)) if !asked.contains(&recipe.template.name) => {
+        (Some(recipe), Some(requested)) if !requested.contains(&recipe.template.name) => {
             return Err(user_error(
                 format!("{name} is a project already, made from the template {}", recipe.template.name),
                 "to change templates, run `scaffold uninstall` first; it keeps your work",
             ));
         }
-        (Some(recipe), _) => args.choices.scheduled(recipe),
+        (Some(recipe), _) => args.choices.with_schedule(recipe),
     };
     let adoption = adopt::plan(project.root(), &recipe)?;
     if adoption.plan.changes.is_empty() {
@@ -45,9 +45,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         say!("{name} is a project already, and nothing is missing.");
         return Ok(ExitCode::SUCCESS);
     }
-    if is_first_time && !adoption.from_cleanvibe && holds_other_files(&project) {
+    if is_first_time && !adoption.from_cleanvibe && has_unrelated_files(&project) {
         out::warning(&format!(
-            "{SESSIONS}/ holds files of yours. Transcripts go there, and changes there do not count as work."
+            "{SESSIONS}/ already contains other files. Transcripts go there, and changes there do not count as work."
         ));
     }
     if args.choices.dry_run {
@@ -55,13 +55,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    let left = adopt::adopt(&adoption.plan)?;
+    let uncommitted = adopt::adopt(&adoption.plan)?;
     say!("Adopted {BOLD}{name}/{BOLD:#}.");
     choices::list_changes(&adoption.plan);
     if adoption.from_cleanvibe {
-        say!("cleanvibe's hooks and loop instructions are retired. What you added to its CLAUDE.md is kept.");
+        say!("cleanvibe's hooks and loop instructions were removed. Your own additions to the instructions were kept.");
     }
-    choices::name_uncommitted(&left);
+    choices::list_uncommitted(&uncommitted);
     choices::explain_project(&project, Config::load(&project)?.log.commit);
     say!(
         "Next: put a brief in data_lake/ or an item in queue.md, then {BOLD}{}{BOLD:#}",
@@ -70,7 +70,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn holds_other_files(project: &Project) -> bool {
-    let mut entries = project.path(SESSIONS).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    entries.any(|path| path.extension().is_some_and(|ending| ending != "md" && ending != "jsonl"))
+fn has_unrelated_files(project: &Project) -> bool {
+    let mut entries = sys::fs::entries(&project.path(SESSIONS)).map(|entry| entry.path());
+    entries.any(|path| path.extension().is_some_and(|extension| extension != "md" && extension != "jsonl"))
 }

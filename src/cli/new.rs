@@ -10,8 +10,7 @@ use dialoguer::Input;
 use super::choices::{self, Choices};
 use super::out::{self, BOLD, say};
 use super::{preview, start};
-use crate::agent::claude::settings;
-use crate::agent::{self};
+use crate::agent;
 use crate::error::{self, usage_error};
 use crate::facts::Facts;
 use crate::generate::briefs::Briefs;
@@ -25,12 +24,12 @@ use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder to create. One that is empty, or holds only data_lake/, will do
+    /// The folder to create. It may exist if it is empty or contains only data_lake/
     name: Option<PathBuf>,
     /// A file, a folder, a URL, an arXiv id, or - for standard input (repeatable)
     #[arg(long, value_name = "PATH|URL|-")]
     brief: Vec<PathBuf>,
-    /// What you want, in words. It is saved as a brief
+    /// A description of what you want. It is saved as a brief
     #[arg(long, value_name = "TEXT")]
     goal: Option<String>,
     /// Create a remote with `gh`, and push to it after each turn
@@ -51,8 +50,8 @@ enum Visibility {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let root = match &args.name {
-        Some(name) => create::place(name)?,
-        None if args.choices.may_ask() => ask_for_name()?,
+        Some(name) => create::project_root(name)?,
+        None if args.choices.can_prompt() => ask_for_name()?,
         None => {
             return Err(usage_error(
                 "the project needs a name",
@@ -76,14 +75,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     let more = if briefs.is_empty() { "" } else { "more " };
-    let project = create::create(&plan, &briefs, remote.as_ref())?;
-    let lake = text::plain(&choices::from_here(&project.path(DATA_LAKE)).to_string_lossy());
+    let project = create::create(&plan, &briefs, remote.as_ref(), Utc::now())?;
+    let lake = text::plain(&choices::relative_to_cwd(&project.path(DATA_LAKE)).to_string_lossy());
     say!("Created {BOLD}{}/{BOLD:#}. Drop {more}briefs into {lake}/ at any time.", project.name());
     match remote.map(|remote| remote.push(&project)) {
-        Some(Ok(address)) => say!("Pushed to {}, as it will be after each turn.", text::plain(&address)),
+        Some(Ok(address)) => say!("Pushed to {}, and will push again after each turn.", text::plain(&address)),
         Some(Err(error)) => {
             let cause = error::describe(&error);
-            out::warning(&format!("{cause}\nThe remote exists, and the push is tried again after each turn."))
+            out::warning(&format!("{cause}\nThe remote exists, and the push is retried after each turn."))
         }
         None => {}
     }
@@ -92,11 +91,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         out::warning(&format!("{DATA_LAKE}/{} is kept out of git: {}", brief.name, brief.why));
     }
     choices::explain_project(&project, config.log.commit);
-    go_on(&args, &project, &config)
+    start_or_explain(&args, &project, &config)
 }
 
-/// Starts the loop if it can and may, and otherwise says how.
-fn go_on(args: &Args, project: &Project, config: &Config) -> Result<ExitCode> {
+/// Starts the loop if possible, and otherwise says how to start it.
+fn start_or_explain(args: &Args, project: &Project, config: &Config) -> Result<ExitCode> {
     let client = agent::selected().find_client(&config.agent.command, project.root());
     if client.is_ok() && !args.no_start && out::is_interactive() {
         return start::launch(project, &[]);
@@ -108,53 +107,53 @@ fn go_on(args: &Args, project: &Project, config: &Config) -> Result<ExitCode> {
         say!("{}.", text::plain(&error.to_string()));
         error::hint(&error).inspect(|hint| say!("{BOLD}hint:{BOLD:#} {hint}"));
     }
-    if !settings::is_trusted(project.root()) {
-        say!("Claude Code will ask whether you trust the folder. Choose yes: its default is to exit.");
+    if agent::selected().setup().check_trust(project.root()).is_err() {
+        say!("{} will ask whether you trust the folder. Choose yes: its default is to exit.", agent::profile().name);
     }
     say!("Next: {BOLD}{}{BOLD:#}", choices::start_command(project.root()));
     Ok(ExitCode::SUCCESS)
 }
 
 fn ask_for_name() -> Result<PathBuf> {
-    let check = |name: &String| create::place(name.trim().as_ref()).map(drop).map_err(|error| error.to_string());
+    let check = |name: &String| create::project_root(name.trim().as_ref()).map(drop).map_err(|error| error.to_string());
     let name: String = Input::new().with_prompt("Project name").validate_with(check).interact_text()?;
-    create::place(name.trim().as_ref())
+    create::project_root(name.trim().as_ref())
 }
 
 fn gather_briefs(args: &Args, root: &Path, recipe: &Recipe) -> Result<Briefs> {
     let mut briefs = Briefs::for_project(root);
     if let Some(goal) = &args.goal {
         if goal.trim().is_empty() {
-            return Err(usage_error("--goal is empty", "say what you want, or leave --goal out"));
+            return Err(usage_error("--goal is empty", "say what you want, or omit --goal"));
         }
         briefs.add_goal(goal)?;
     }
-    for given in &args.brief {
-        add_brief(&mut briefs, given)?;
+    for input in &args.brief {
+        add_brief(&mut briefs, input)?;
     }
     let document = recipe.template.manifest.brief.as_deref();
-    while briefs.is_empty() && args.choices.may_ask() {
+    while briefs.is_empty() && args.choices.can_prompt() {
         let prompt = format!("{} (or Enter, to add a brief later)", text::plain(document.unwrap_or("Goal")));
         let answer: String = Input::new().with_prompt(prompt).allow_empty(true).interact_text()?;
         match answer.trim() {
             "" => break,
             goal if document.is_none() => briefs.add_goal(goal)?,
-            given => add_brief(&mut briefs, &typed_path(given)).unwrap_or_else(|error| out::error(&error)),
+            input => add_brief(&mut briefs, &typed_path(input)).unwrap_or_else(|error| out::error(&error)),
         }
     }
     for path in &briefs.skipped {
-        out::warning(&format!("{} is a link or a special file, and is left out", path.display()));
+        out::warning(&format!("{} is a link or a special file, and is skipped", path.display()));
     }
     Ok(briefs)
 }
 
-fn add_brief(briefs: &mut Briefs, given: &Path) -> Result<()> {
-    let is_download = given != Path::new("-") && !given.exists();
+fn add_brief(briefs: &mut Briefs, input: &Path) -> Result<()> {
+    let is_download = input != Path::new("-") && !input.exists();
     let _spinner = is_download.then(|| out::spinner().with_message("Downloading the brief"));
-    briefs.add(given)
+    briefs.add(input)
 }
 
-/// No shell stands behind a prompt, to expand `~` or unquote a file that was dragged in.
+/// Does what a shell would: expands `~`, and unquotes a path that was dragged into the terminal.
 fn typed_path(typed: &str) -> PathBuf {
     let unquoted =
         shlex::split(typed).filter(|words| words.len() == 1).map_or(typed.into(), |mut words| words.remove(0));
@@ -167,7 +166,7 @@ fn typed_path(typed: &str) -> PathBuf {
 fn wants_public_transcripts(choices: &Choices) -> Result<bool> {
     say!("The repository will be public, briefs included. Committed transcripts would be public too:");
     say!("they show all that the agent reads and runs, and redaction cannot catch every secret.");
-    Ok(choices.may_ask() && choices::confirm("Include transcripts?", false)?)
+    Ok(choices.can_prompt() && choices::confirm("Include transcripts?", false)?)
 }
 
 fn describe_plan(plan: &Plan, briefs: &Briefs, remote: Option<&Remote>) {

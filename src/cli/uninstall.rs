@@ -26,15 +26,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let left = uninstall::uninstall(&removal.plan, &crate::model::clock::SystemClock)?;
     projection::worker::remove(&project)?;
-    say!("scaffold is out of {}/. Your work, briefs and transcripts stay.", text::plain(&project.name()));
+    say!("Removed scaffold from {}/. Your work, briefs and transcripts were kept.", text::plain(&project.name()));
     choices::list_changes(&removal.plan);
     if !removal.edited.is_empty() {
         say!("Kept, since you edited them: {}.", text::plain(&removal.edited.join(", ")));
     }
     if removal.lacks_record {
-        out::warning(&format!("{RECORD} is missing, so the generated files stay, the loop's instructions among them"));
+        out::warning(&format!(
+            "{RECORD} is missing, so the generated files were kept, including the loop's instructions"
+        ));
     }
-    choices::name_uncommitted(&left.uncommitted);
+    choices::list_uncommitted(&left.uncommitted);
     for brief in left.unguarded {
         out::warning(&format!("{DATA_LAKE}/{} is no longer kept out of git, though {}", brief.name, brief.why));
     }

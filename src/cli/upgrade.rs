@@ -26,7 +26,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         choices::show_diff(&upgrade.plan);
         return Ok(ExitCode::SUCCESS);
     }
-    let left = upgrade.apply()?;
+    let uncommitted = upgrade.apply()?;
     say!("Upgraded to scaffold {VERSION}.");
     choices::list_changes(&upgrade.plan);
     if !upgrade.conflicts.is_empty() {
@@ -38,6 +38,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "between <<<<<<< and >>>>>>>, keep the lines that you want; then commit all the files above",
         ));
     }
-    choices::name_uncommitted(&left);
+    choices::list_uncommitted(&uncommitted);
     Ok(ExitCode::SUCCESS)
 }

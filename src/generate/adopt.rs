@@ -1,4 +1,4 @@
-//! Making a project of a folder that is already the user's. Only what is missing is added.
+//! Turns an existing folder into a project. Only what is missing is added.
 
 use std::path::{Path, PathBuf};
 
@@ -8,10 +8,11 @@ use super::commit::{self, BesideEdits};
 use super::plan::Plan;
 use super::recipe::Recipe;
 use super::record::Record;
-use super::{GITIGNORE, OWN_DOCUMENTS, cleanvibe, ignores, is_maintained, is_placeholder, prepare, wiring};
-use crate::agent::claude::settings::{self, AGENTS, IMPORT_AGENTS, INNER_INSTRUCTIONS, INSTRUCTIONS, RULES, Settings};
+use super::{GITIGNORE, USER_DOCUMENTS, cleanvibe, ignores, is_maintained, is_placeholder, prepare, wiring};
+use crate::agent::{self, Profile, SettingsEdit};
 use crate::error::user_error;
 use crate::git::repository::Repository;
+use crate::model::TICK;
 use crate::store::{ORIGINALS, Project, README};
 use crate::text;
 
@@ -20,68 +21,70 @@ pub struct Adoption {
     pub from_cleanvibe: bool,
 }
 
-/// The folder to adopt: the project that already holds `dir`, or else `dir`.
-pub fn place(dir: &Path) -> Result<PathBuf> {
+/// The folder to adopt: the project that already contains `dir`, or else `dir`.
+pub fn project_root(dir: &Path) -> Result<PathBuf> {
     let dir = dir.canonicalize().with_context(|| format!("cannot open {}", dir.display()))?;
     let own_repository = Repository::find(&dir).map(|repository| repository.top);
-    let holder =
+    let enclosing =
         Project::find(&dir).ok().filter(|project| own_repository.is_none_or(|top| project.root().starts_with(top)));
-    let root = holder.map_or(dir, |project| project.root().to_owned());
+    let root = enclosing.map_or(dir, |project| project.root().to_owned());
     if std::env::home_dir().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home.starts_with(&root)) {
         return Err(user_error(
-            format!("{} is or holds your home folder, where our hooks would run in every project", root.display()),
-            "run this in the project's own folder, or make one with `scaffold new NAME`",
+            format!("{} is or contains your home folder, where our hooks would run in every project", root.display()),
+            "run this in the project's own folder, or create one with `scaffold new NAME`",
         ));
     }
     Ok(root)
 }
 
-/// What the project at `root` was made from, if it is one already.
-pub fn earlier_recipe(root: &Path) -> Result<Option<Recipe>> {
+/// The recipe of the project at `root`, if it already is one.
+pub fn existing_recipe(root: &Path) -> Result<Option<Recipe>> {
     Record::load(root)?.map(|record| Recipe::new(record.template()?, record.answers)).transpose()
 }
 
 pub fn plan(root: &Path, recipe: &Recipe) -> Result<Adoption> {
     let project = Project::at(root);
     let mut plan = Plan::new(root);
-    let mut shared = Settings::load(root, settings::SHARED)?;
-    let from_cleanvibe = cleanvibe::retire(&mut plan, &mut shared)?;
+    let profile = agent::profile();
+    let from_cleanvibe = cleanvibe::remove(&mut plan)?;
+    let template_settings = recipe.files.get(profile.settings).map(|file| text::decode(&file.bytes));
+    let mut edits = Vec::from_iter(from_cleanvibe.then_some(SettingsEdit::RemoveScripts(profile.cleanvibe_scripts)));
+    edits.extend(template_settings.as_deref().map(SettingsEdit::Merge));
     let mut record = Record::load(root)?.unwrap_or_else(|| Record::new(&recipe.template, &recipe.answers));
 
     for (path, file) in &recipe.files {
         let generated = text::decode(&file.bytes);
         match path.as_str() {
-            INSTRUCTIONS => add_instructions(&mut plan, &mut record, generated)?,
-            settings::SHARED => shared.add_missing(&Settings::parse(path, &generated)?),
-            GITIGNORE => ignores::add(&mut plan, &mut record, &generated)?,
-            _ if is_present(&project, path) => {}
+            _ if path == profile.instructions[0] => add_instructions(&mut plan, &mut record, generated)?,
+            GITIGNORE => ignores::add(&mut plan, &mut record.files, &generated)?,
+            _ if path == profile.settings || is_present(&project, path) => {}
             _ => {
                 plan.write_file(path, file.clone())?;
-                if is_maintained(path) || OWN_DOCUMENTS.contains(&path.as_str()) || is_placeholder(path) {
+                if is_maintained(path) || USER_DOCUMENTS.contains(&path.as_str()) || is_placeholder(path) {
                     record.files.insert(path.clone(), generated);
                 }
             }
         }
     }
-    wiring::plan(&mut plan, shared)?;
+    wiring::plan(&mut plan, edits)?;
     recipe.configure(&mut plan)?;
     record.write(&mut plan)?;
     Ok(Adoption { plan, from_cleanvibe })
 }
 
-/// Gives the files that were left uncommitted.
+/// Returns the files that were left uncommitted.
 pub fn adopt(plan: &Plan) -> Result<Vec<PathBuf>> {
     let project = Project::at(plan.root());
-    let left = commit::land(plan, "Adopt this folder with scaffold", BesideEdits::CommitTheRest)?;
+    let uncommitted = commit::land(plan, "Adopt this folder with scaffold", BesideEdits::CommitTheRest)?;
     prepare(&project)?;
-    project.store().update(&ORIGINALS, |originals| {
-        for path in [settings::SHARED, GITIGNORE].map(PathBuf::from) {
+project.store().update(&ORIGINALS, |originals| {
+for path in [agent::profile().settings, GITIGNORE].map(PathBuf::from) {
             if let Some(file) = plan.changes.get(&path).and_then(|change| change.before.as_ref()) {
                 originals.entry(path).or_insert_with(|| file.bytes.clone());
             }
         }
     })?;
-    Ok(left)
+    Ok(uncommitted)
 }
 
 fn is_present(project: &Project, path: &str) -> bool {
@@ -96,27 +99,26 @@ fn is_present(project: &Project, path: &str) -> bool {
     }
 }
 
-/// The user's own CLAUDE.md is never edited: ours goes beside it, as a rules file.
+/// The user's own instructions are never edited. If there are any, ours go in a separate file.
 fn add_instructions(plan: &mut Plan, record: &mut Record, mut generated: String) -> Result<()> {
+    let &Profile { instructions, extra_instructions: extra, import, .. } = agent::profile();
+    let main = instructions[0];
     let is_ours = |path: &&str| {
         plan.has(path)
             && (record.files.contains_key(*path)
-                || plan.text(path).ok().flatten().is_some_and(|text| text.contains("[scaffold tick]")))
+                || plan.text(path).ok().flatten().is_some_and(|text| text.contains(TICK)))
     };
-    if [INSTRUCTIONS, RULES].iter().any(is_ours) {
+    if [main, extra].iter().any(is_ours) {
         return Ok(());
     }
-    let path = if plan.has(INSTRUCTIONS) || plan.has(INNER_INSTRUCTIONS) { RULES } else { INSTRUCTIONS };
+    let path = if instructions.iter().any(|path| plan.has(path)) { extra } else { main };
     if plan.has(path) {
-        return Err(user_error(
-            format!("{path} is in the way of the loop's instructions"),
-            "give that file another name",
-        ));
+        return Err(user_error(format!("{path} is in the way of the loop's instructions"), "rename that file"));
     }
-    record.files.retain(|path, _| path != INSTRUCTIONS && path != RULES);
+    record.files.retain(|path, _| path != main && path != extra);
     record.files.insert(path.into(), generated.clone());
-    if path == INSTRUCTIONS && plan.has(AGENTS) {
-        generated.insert_str(0, IMPORT_AGENTS);
+    if let Some((_, import)) = import.filter(|(file, _)| path == main && plan.has(file)) {
+        generated.insert_str(0, import);
     }
     plan.write_text(path, &generated)
 }

@@ -1,30 +1,31 @@
-//! The briefs given to `new`: found and downloaded first, and copied once the project exists.
+//! The briefs passed to `new`. They are located or downloaded first, and copied once the project exists.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use chrono::{DateTime, Utc};
 use reqwest::Url;
 use walkdir::WalkDir;
 
-use super::commit::Interrupt;
-use super::plan::Undo;
+use super::commit::InterruptGuard;
+use super::plan::Rollback;
 use crate::error::user_error;
 use crate::store::DATA_LAKE;
-use crate::text;
+use crate::{sys, text};
 
-/// For what is downloaded or piped in. A file on disk may be of any size.
+/// The size limit for downloads and piped input. Files on disk have none.
 const STREAM_LIMIT: u64 = 256 << 20;
 const FILE_LIMIT: usize = 100_000;
-const SILENCE_LIMIT: Duration = Duration::from_secs(30);
-/// A brief written just now is taken for one that is still being copied, so ours are dated back.
-const SETTLED: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// A brief with a very recent modification time is assumed to be incomplete, so our copies are backdated.
+const BACKDATE: Duration = Duration::from_secs(60);
 
 enum Content {
-    /// Each file's path within the brief, which is empty for a lone file, and where it is now.
+    /// Each file's path within the brief (empty for a single file), and its source path.
     OnDisk(Vec<(PathBuf, PathBuf)>),
     Received(File),
 }
@@ -46,9 +47,9 @@ impl Briefs {
         self.entries.iter().map(|(name, _)| name.as_os_str())
     }
 
-    /// Whether the project will have no brief at all.
+    /// Whether the project will have no briefs.
     pub fn is_empty(&self) -> bool {
-        let mut present = self.root.join(DATA_LAKE).read_dir().into_iter().flatten().flatten();
+        let mut present = sys::fs::entries(&self.root.join(DATA_LAKE));
         self.entries.is_empty() && present.all(|entry| entry.file_name().as_encoded_bytes().starts_with(b"."))
     }
 
@@ -57,35 +58,33 @@ impl Briefs {
     }
 
     /// A file, a folder, `-`, a URL or an arXiv id.
-    pub fn add(&mut self, given: &Path) -> Result<()> {
-        if given == Path::new("-") {
+    pub fn add(&mut self, input: &Path) -> Result<()> {
+        if input == Path::new("-") {
             return self.receive("brief.md".as_ref(), "standard input", io::stdin().lock());
         }
         let unreadable = |error: io::Error| {
             user_error(
-                format!("cannot read the brief {}: {error}", given.display()),
-                "give a file, a folder, a URL, an arXiv id or `-`; for a goal in words, use --goal",
+                format!("cannot read the brief {}: {error}", input.display()),
+                "give a file, a folder, a URL, an arXiv id or `-`; to describe a goal, use --goal",
             )
         };
-        let metadata = match given.metadata() {
+        let metadata = match input.metadata() {
             Ok(metadata) => metadata,
-            Err(error) => return self.download(given.to_str().and_then(address).ok_or_else(|| unreadable(error))?),
+            Err(error) => {
+                return self.download(input.to_str().and_then(download_url).ok_or_else(|| unreadable(error))?);
+            }
         };
         if !metadata.is_file() && !metadata.is_dir() {
-            return self.receive("brief.md".as_ref(), &given.to_string_lossy(), File::open(given).map_err(unreadable)?);
+            return self.receive("brief.md".as_ref(), &input.to_string_lossy(), File::open(input).map_err(unreadable)?);
         }
-        let real = given.canonicalize().map_err(unreadable)?;
-        if real.starts_with(self.root.join(DATA_LAKE)) {
+        let canonical = input.canonicalize().map_err(unreadable)?;
+        if canonical.starts_with(self.root.join(DATA_LAKE)) {
             return Ok(());
         }
-        let files = self.list(&real)?;
-        if files.is_empty() {
-            return Err(user_error(
-                format!("the brief {} holds no files", given.display()),
-                "check that it is the right folder",
-            ));
-        }
-        self.push(given.file_name().or(real.file_name()).unwrap_or("brief".as_ref()), Content::OnDisk(files));
+        let files = self.list(&canonical)?;
+        let hint = "check that it is the right folder";
+        ensure!(!files.is_empty(), user_error(format!("the brief {} contains no files", input.display()), hint));
+        self.push(input.file_name().or(canonical.file_name()).unwrap_or("brief".as_ref()), Content::OnDisk(files));
         Ok(())
     }
 
@@ -100,52 +99,48 @@ impl Briefs {
                 self.skipped.push(entry.into_path());
             }
             if files.len() > FILE_LIMIT {
-                let what = format!("the brief {} is past the limit of {FILE_LIMIT} files", top.display());
-                return Err(user_error(what, "give only the part that matters"));
+                let message = format!("the brief {} exceeds the limit of {FILE_LIMIT} files", top.display());
+                return Err(user_error(message, "give only the part that matters"));
             }
         }
         Ok(files)
     }
 
     fn download(&mut self, url: Url) -> Result<()> {
-        // Without the password and the query, either of which may be a secret.
-        let shown = format!("{}{}", url.origin().ascii_serialization(), url.path());
+        // Omits the password and the query, either of which may be a secret.
+        let display_url = format!("{}{}", url.origin().ascii_serialization(), url.path());
         let failed = |cause: String| {
             user_error(
-                format!("cannot download {shown}: {cause}"),
+                format!("cannot download {display_url}: {cause}"),
                 "check the address, or save the file and pass its path",
             )
         };
         let client = reqwest::blocking::Client::builder()
             .user_agent(concat!("scaffold/", env!("CARGO_PKG_VERSION")))
-            .timeout(SILENCE_LIMIT);
+            .timeout(IDLE_TIMEOUT);
         let response = client
             .build()
             .and_then(|client| client.get(url).send()?.error_for_status())
             .map_err(|error| failed(anyhow::Error::from(error.without_url()).root_cause().to_string()))?;
         if response.content_length().is_some_and(|length| length > STREAM_LIMIT) {
-            return Err(too_large(&shown));
+            return Err(too_large(&display_url));
         }
         let header =
             |name: &str| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let name = download_name(response.url(), header("content-disposition"), header("content-type"));
-        self.receive(name.as_ref(), &shown, response)
+        self.receive(name.as_ref(), &display_url, response)
     }
 
     fn receive(&mut self, name: &OsStr, origin: &str, stream: impl Read) -> Result<()> {
         let mut file = tempfile::tempfile()?;
         let length = io::copy(&mut stream.take(STREAM_LIMIT + 1), &mut file)
-            .map_err(|error| user_error(format!("cannot read {origin} to its end: {error}"), "try again"))?;
-        match length {
-            0 => {
-                return Err(user_error(
-                    format!("the brief from {origin} is empty"),
-                    "give one that says what you want",
-                ));
-            }
-            1..=STREAM_LIMIT => self.push(name, Content::Received(file)),
-            _ => return Err(too_large(origin)),
-        }
+            .map_err(|error| user_error(format!("cannot finish reading {origin}: {error}"), "try again"))?;
+        ensure!(
+            length > 0,
+            user_error(format!("the brief from {origin} is empty"), "give one that says what you want")
+        );
+        ensure!(length <= STREAM_LIMIT, too_large(origin));
+        self.push(name, Content::Received(file));
         Ok(())
     }
 
@@ -154,7 +149,7 @@ impl Briefs {
         let numbered = |number: usize| {
             let mut numbered = Path::new(name).file_stem().unwrap_or(name).to_owned();
             numbered.push(format!("-{number}"));
-            numbered.extend(Path::new(name).extension().into_iter().flat_map(|ending| [".".as_ref(), ending]));
+            numbered.extend(Path::new(name).extension().into_iter().flat_map(|extension| [".".as_ref(), extension]));
             numbered
         };
         let is_free = |name: &OsString| {
@@ -166,20 +161,25 @@ impl Briefs {
         self.entries.push((free, content));
     }
 
-    pub(super) fn copy_in(&self, undo: &mut Undo, interrupt: &Interrupt) -> Result<()> {
-        let lake = self.root.join(DATA_LAKE);
+    pub(super) fn copy_in(
+        &self,
+        rollback: &mut Rollback,
+        interrupt: &InterruptGuard,
+        now: DateTime<Utc>,
+    ) -> Result<()> {
+        let (folder, modified) = (self.root.join(DATA_LAKE), SystemTime::from(now) - BACKDATE);
         for (name, content) in &self.entries {
-            let top = lake.join(name);
-            undo.will_create(top.clone());
+            let top = folder.join(name);
+            rollback.remove_on_failure(top.clone());
             match content {
                 Content::Received(file) => {
-                    copy(file, &top).with_context(|| format!("cannot write {}", top.display()))?
+                    copy(file, &top, modified).with_context(|| format!("cannot write {}", top.display()))?
                 }
                 Content::OnDisk(files) => {
-                    for (within, from) in files {
+                    for (relative, from) in files {
                         interrupt.check()?;
-                        let to: PathBuf = top.components().chain(within.components()).collect();
-                        let copied = File::open(from).and_then(|file| copy(&file, &to));
+                        let to: PathBuf = top.components().chain(relative.components()).collect();
+                        let copied = File::open(from).and_then(|file| copy(&file, &to, modified));
                         copied.with_context(|| format!("cannot copy the brief {}", from.display()))?;
                     }
                 }
@@ -189,47 +189,44 @@ impl Briefs {
     }
 }
 
-fn copy(mut from: &File, to: &Path) -> io::Result<()> {
-    use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-    to.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let mode = from.metadata()?.permissions().mode() & 0o777 | 0o600;
-    let mut copy = File::options().write(true).create_new(true).mode(mode).open(to)?;
+fn copy(mut from: &File, to: &Path, modified: SystemTime) -> io::Result<()> {
+    let mut copy = sys::fs::create_new(to, sys::fs::mode(&from.metadata()?) & 0o777 | 0o600)?;
     from.rewind()?;
     io::copy(&mut from, &mut copy)?;
-    copy.set_modified(SystemTime::now() - SETTLED)
+    copy.set_modified(modified)
 }
 
 fn too_large(origin: &str) -> anyhow::Error {
     user_error(
-        format!("{origin} is past the limit of {}", text::size(STREAM_LIMIT)),
+        format!("{origin} exceeds the limit of {}", text::size(STREAM_LIMIT)),
         "save it as a file and pass its path",
     )
 }
 
-/// Where to download a brief from. For arXiv that is the paper, and not its abstract's page.
-fn address(given: &str) -> Option<Url> {
+/// The URL of a brief. For arXiv this is the PDF, not the abstract page.
+fn download_url(input: &str) -> Option<Url> {
     let prefix = r"arxiv:\s*|(?:https?://)?(?:www\.)?arxiv\.org/(?:abs|pdf)/";
     let id = r"(?:\d\d(?:0[1-9]|1[0-2])\.\d{4,5}|[a-z-]+(?:\.[a-z]{2})?/\d{7})(?:v\d+)?";
     let paper = regex::Regex::new(&format!(r"(?i)^(?:(?:{prefix})({id})(?:\.pdf)?/?(?:[?#].*)?|({id}))$"))
         .expect("a valid pattern");
-    match paper.captures(given).and_then(|found| found.get(1).or(found.get(2))) {
+    match paper.captures(input).and_then(|found| found.get(1).or(found.get(2))) {
         Some(id) => Url::parse(&format!("https://arxiv.org/pdf/{}", id.as_str())).ok(),
-        None => Url::parse(given).ok().filter(|url| matches!(url.scheme(), "http" | "https")),
+        None => Url::parse(input).ok().filter(|url| matches!(url.scheme(), "http" | "https")),
     }
 }
 
-/// A plain file name, whatever the server says, with the ending by which the client knows how to read it.
+/// A safe file name, whatever the server sends, with the extension that the client needs in order to read the file.
 fn download_name(url: &Url, disposition: &str, content_type: &str) -> String {
-    let offered = disposition.split(';').find_map(|part| part.trim().strip_prefix("filename="));
+    let suggested = disposition.split(';').find_map(|part| part.trim().strip_prefix("filename="));
     let segment = url.path_segments().and_then(|mut segments| segments.rfind(|segment| !segment.is_empty()));
-    let name = offered.map(|name| name.trim_matches('"')).or(segment).unwrap_or_default();
+    let name = suggested.map(|name| name.trim_matches('"')).or(segment).unwrap_or_default();
     let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
     let name = name.rsplit(['/', '\\']).next().unwrap_or_default().trim_start_matches(['.', '-', ' ']);
     let mut name: String = name.chars().filter(|c| !c.is_control()).collect();
     while name.len() > 200 {
         name.remove(0);
     }
-    let endings: &[&str] = match content_type.split(';').next().unwrap_or_default().trim() {
+    let extensions: &[&str] = match content_type.split(';').next().unwrap_or_default().trim() {
         "application/pdf" => &[".pdf"],
         "application/vnd.openxmlformats-officedocument.wordprocessingml.document" => &[".docx"],
         "image/png" => &[".png"],
@@ -240,8 +237,8 @@ fn download_name(url: &Url, disposition: &str, content_type: &str) -> String {
         _ => &[""],
     };
     let stem = if name.is_empty() { "brief" } else { &name };
-    let has_ending = endings.iter().any(|ending| stem.to_lowercase().ends_with(ending));
-    format!("{stem}{}", if has_ending { "" } else { endings[0] })
+    let has_extension = extensions.iter().any(|extension| stem.to_lowercase().ends_with(extension));
+    format!("{stem}{}", if has_extension { "" } else { extensions[0] })
 }
 
 #[cfg(test)]
@@ -249,8 +246,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_arxiv_reference_stands_for_the_paper() {
-        for (given, expected) in [
+    fn an_arxiv_reference_resolves_to_the_pdf() {
+        for (input, expected) in [
             ("1706.03762", Some("https://arxiv.org/pdf/1706.03762")),
             ("arXiv:1706.03762v7", Some("https://arxiv.org/pdf/1706.03762v7")),
             ("https://arxiv.org/abs/1706.03762?context=cs", Some("https://arxiv.org/pdf/1706.03762")),
@@ -261,12 +258,12 @@ mod tests {
             ("2026.1225", None),
             ("file:///notes.md", None),
         ] {
-            assert_eq!(address(given).as_ref().map(Url::as_str), expected, "{given}");
+            assert_eq!(download_url(input).as_ref().map(Url::as_str), expected, "{input}");
         }
     }
 
     #[test]
-    fn a_download_gets_a_plain_name_with_the_right_ending() {
+    fn a_download_gets_a_safe_name_with_the_right_extension() {
         for (path, disposition, content_type, expected) in [
             ("/pdf/1706.03762", "", "application/pdf", "1706.03762.pdf"),
             ("/R%C3%A9sum%C3%A9%201.md?key=1", "", "text/plain; charset=utf-8", "Résumé 1.md"),

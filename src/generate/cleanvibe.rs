@@ -1,4 +1,4 @@
-//! Retiring cleanvibe's hooks and loop instructions, so that nothing fires twice.
+//! Removes cleanvibe's hooks and loop instructions, so that nothing runs twice.
 
 use std::path::PathBuf;
 
@@ -6,36 +6,28 @@ use anyhow::Result;
 
 use super::commit;
 use super::plan::{File, Plan};
-use crate::agent::claude::settings::{INSTRUCTIONS, Settings};
+use crate::agent;
 use crate::text;
 
 const MARKER: &str = ".cleanvibe.json";
-const SCRIPTS: [&str; 3] =
-    [".claude/hooks/save_session_log.py", ".claude/hooks/intent_staleness.py", ".claude/scripts/data_lake_intake.py"];
-/// The skills that arm a loop, or that would bring those back. Its other skills stay.
-const LOOP_SKILLS: [&str; 3] = [
-    ".claude/skills/autonomous-loop/SKILL.md",
-    ".claude/skills/cron-is-local/SKILL.md",
-    ".claude/skills/cleanvibe-update-check/SKILL.md",
-];
-/// For each line of the CLAUDE.md that cleanvibe 2.0.4 writes, the first 8 digits of its SHA-256.
+/// The first 8 hex digits of the SHA-256 of each line in the instructions that cleanvibe 2.0.4 writes.
 const KNOWN_LINES: &str = include_str!("cleanvibe-lines.txt");
-/// Its lines that differ from one project to the next.
+/// The prefixes of its lines that differ between projects.
 const DATED_LINES: [&str; 2] = ["Today's date is ", "- **Last cleanvibe update check:**"];
-const LOOP_WORDS: [&str; 4] = ["CronCreate", "[cleanvibe cron]", "data_lake_intake.py", "autonomous-loop"];
+const LOOP_KEYWORDS: [&str; 4] = ["CronCreate", "[cleanvibe cron]", "data_lake_intake.py", "autonomous-loop"];
 
-/// Whether the folder was cleanvibe's.
-pub fn retire(plan: &mut Plan, settings: &mut Settings) -> Result<bool> {
+/// Plans the removal of its files, and returns whether the folder was a cleanvibe project.
+pub fn remove(plan: &mut Plan) -> Result<bool> {
     let Some(marker) = plan.text(MARKER)? else { return Ok(false) };
-    settings.remove_hooks_where(|_, command| SCRIPTS.iter().any(|script| command.contains(script)));
-
-    let files: Vec<PathBuf> = SCRIPTS.iter().chain(&LOOP_SKILLS).map(PathBuf::from).collect();
+    let profile = agent::profile();
+    let files: Vec<PathBuf> =
+        profile.cleanvibe_scripts.iter().chain(profile.cleanvibe_skills).map(PathBuf::from).collect();
     let unsaved = match commit::repository(plan.root()) {
         Some(_) => commit::uncommitted(plan.root(), &files)?,
         None => files.iter().cloned().collect(),
     };
     for path in &files {
-        // What git does not hold may be the user's edit.
+        // An uncommitted file may contain the user's edits, so keep a copy.
         if let Some(text) = plan.text(path)?.filter(|_| unsaved.contains(path)) {
             plan.write_file(format!("{}.retired", path.display()), File::text(&text))?;
         }
@@ -43,18 +35,19 @@ pub fn retire(plan: &mut Plan, settings: &mut Settings) -> Result<bool> {
     }
     plan.remove(MARKER)?;
 
-    if let Some(instructions) = plan.text(INSTRUCTIONS)? {
+    let path = profile.instructions[0];
+    if let Some(instructions) = plan.text(path)? {
         let marker: serde_json::Value = serde_json::from_str(&marker).unwrap_or_default();
-        match users_part(&instructions, &format!("# {}", marker["name"].as_str().unwrap_or_default())) {
-            rest if rest.is_empty() => plan.remove(INSTRUCTIONS)?,
-            rest => plan.write_text(INSTRUCTIONS, &rest)?,
+        match user_additions(&instructions, &format!("# {}", marker["name"].as_str().unwrap_or_default())) {
+            rest if rest.is_empty() => plan.remove(path)?,
+            rest => plan.write_text(path, &rest)?,
         }
     }
     Ok(true)
 }
 
 /// The paragraphs and list items that the user added or edited, under their headings.
-fn users_part(instructions: &str, title: &str) -> String {
+fn user_additions(instructions: &str, title: &str) -> String {
     let is_known = |line: &&str| {
         let line = line.trim_end();
         line.is_empty()
@@ -85,7 +78,8 @@ fn users_part(instructions: &str, title: &str) -> String {
             kept.extend(heading);
         }
         let is_retired = |line: &&str| {
-            LOOP_WORDS.iter().any(|word| line.contains(word)) || DATED_LINES.iter().any(|start| line.starts_with(start))
+            LOOP_KEYWORDS.iter().any(|word| line.contains(word))
+                || DATED_LINES.iter().any(|start| line.starts_with(start))
         };
         let keeps_whole = !block.iter().any(is_retired);
         kept.extend(block.iter().filter(|line| keeps_whole || line.is_empty() || !is_known(line)));

@@ -1,12 +1,11 @@
-//! What a user's template would let run later, to be shown before it is used.
+//! Lists what a custom template would allow to run, so that the user can review it first.
 
 use std::path::Path;
 
 use anyhow::Result;
 
-use super::plan::File;
-use super::template::Files;
-use crate::agent::claude::settings::{self, Settings};
+use super::plan::{File, Files};
+use crate::agent;
 use crate::cues::{Cue, library};
 use crate::error::user_error;
 use crate::store::config::Config;
@@ -14,25 +13,23 @@ use crate::store::{CONFIG, CUES};
 use crate::text;
 
 /// A line for each hook, command, setting and program among `files`.
-pub fn powers(files: &Files) -> Result<Vec<String>> {
+pub fn effects(files: &Files) -> Result<Vec<String>> {
     let mut lines = Vec::new();
     for (path, file) in files {
-        lines.extend(powers_of(path, file)?.iter().map(|power| text::plain(&format!("{path}: {power}"))));
+        lines.extend(file_effects(path, file)?.iter().map(|effect| text::plain(&format!("{path}: {effect}"))));
     }
     Ok(lines)
 }
 
-fn powers_of(path: &str, file: &File) -> Result<Vec<String>> {
+fn file_effects(path: &str, file: &File) -> Result<Vec<String>> {
     let source = || text::decode(&file.bytes);
     let lower = path.to_lowercase();
     Ok(if path == CONFIG {
         changed_settings(&Config::parse(&source())?)?
     } else if path.starts_with(CUES) {
-        powers_of_cue(path, &source())?
-    } else if settings::is_settings_file(&lower) {
-        Settings::parse(path, &source())?.describe()
-    } else if settings::is_extension(&lower) {
-        vec!["is loaded by Claude Code, and can bring hooks and commands".into()]
+        cue_effects(path, &source())?
+    } else if let Some(effects) = agent::selected().setup().describe_file(path, &source())? {
+        effects
     } else if lower == ".pre-commit-config.yaml" || lower.starts_with(".husky/") || lower.starts_with("lefthook") {
         vec!["sets up git hooks".into()]
     } else if lower.starts_with(".github/workflows/") {
@@ -55,16 +52,16 @@ fn changed_settings(config: &Config) -> Result<Vec<String>> {
     Ok(lines)
 }
 
-fn powers_of_cue(path: &str, source: &str) -> Result<Vec<String>> {
+fn cue_effects(path: &str, source: &str) -> Result<Vec<String>> {
     let command = match Cue::parse(source) {
         Ok(cue) => cue.run,
-        // Such as a README.
+        // Not a cue. It may be a README.
         Err(_) if !source.trim_start().starts_with("---") => None,
-        Err(flaw) => {
-            return Err(user_error(format!("the template's cue {path}:{}: {}", flaw.line, flaw.what), flaw.hint));
+        Err(error) => {
+            return Err(user_error(format!("the template's cue {path}:{}: {}", error.line, error.what), error.hint));
         }
     };
-    // Some built-in cues are gates, which a namesake would switch off.
+    // Some built-in cues are safety gates, which a cue with the same name would disable.
     let stem = Path::new(path).file_stem().unwrap_or_default();
     let replaced = library::built_in().find(|(name, _)| stem.eq_ignore_ascii_case(name));
     let runs = command.map(|command| format!("runs {:?}", command.text));

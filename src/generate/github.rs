@@ -1,4 +1,4 @@
-//! A remote on GitHub, through the user's own `gh`.
+//! Creates a GitHub repository with the user's `gh` command.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,7 +12,7 @@ use crate::store::Project;
 use crate::sys::process;
 use crate::{text, transcript};
 
-const TIME_LIMIT: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Remote {
     gh: PathBuf,
@@ -20,12 +20,12 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// Checks what can be known before anything is made.
+    /// Checks the prerequisites before anything is created.
     pub fn check(root: &Path, is_public: bool) -> Result<Self> {
         if let Some(top) = commit::repository(root) {
             return Err(user_error(
                 format!("--github needs a new repository, and {} is one already", top.display()),
-                "leave --github out; to push to that repository's remote, set `git.push = true` in .scaffold/config.toml",
+                "omit --github; to push to that repository's remote, set `git.push = true` in .scaffold/config.toml",
             ));
         }
         let gh = which::which("gh").map_err(|_| {
@@ -42,19 +42,22 @@ impl Remote {
         let mut command = Command::new(&self.gh);
         command.args(["repo", "create", &project.name(), visibility, "--source", ".", "--remote", "origin"]);
         command.current_dir(project.root()).env("GH_PROMPT_DISABLED", "1");
-        let finished = process::run_limited(&mut command, b"", TIME_LIMIT).context("cannot run gh")?;
+        let finished = process::run_limited(&mut command, b"", TIMEOUT).context("cannot run gh")?;
         if finished.succeeded() {
             return Ok(());
         }
-        let cause =
-            if finished.timed_out { "no answer in two minutes".into() } else { text::one_line(&finished.stderr, 400) };
+        let cause = if finished.timed_out {
+            "timed out after two minutes".into()
+        } else {
+            text::one_line(&finished.stderr, 400)
+        };
         Err(user_error(
             format!("gh repo create failed: {cause}\nThe project was not created."),
-            "check `gh auth status` and that the name is free on GitHub, or leave --github out",
+            "check `gh auth status` and that the name is free on GitHub, or omit --github",
         ))
     }
 
-    /// The first push, which gives the remote's address. The remote exists by now, so a failure undoes nothing.
+    /// Makes the first push and returns the remote's URL. The remote already exists, so a failure is not rolled back.
     pub fn push(&self, project: &Project) -> Result<String> {
         transcript::push_now(project)?;
         project.git().run(["remote", "get-url", "origin"])

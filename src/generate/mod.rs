@@ -1,4 +1,4 @@
-//! Templates → a plan → files: making, adopting, upgrading and leaving a project.
+//! Creates, adopts, upgrades and uninstalls a project. Each renders templates into a plan, then applies it.
 
 pub mod adopt;
 pub mod briefs;
@@ -18,22 +18,25 @@ pub mod uninstall;
 pub mod upgrade;
 mod wiring;
 
-pub use record::{RECORD, VERSION, refuse_newer};
+pub use record::refuse_newer;
 pub use wiring::{prepare, repair_wiring};
 
-use crate::agent::claude::settings::{INSTRUCTIONS, RULES};
+use crate::agent;
 use crate::store::{DEVLOG, INTENT, QUEUE, README};
 
+pub const RECORD: &str = ".scaffold/generated.json";
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 const GITIGNORE: &str = ".gitignore";
-/// Generated to be filled in, after which they are the user's work.
-const OWN_DOCUMENTS: [&str; 4] = [INTENT, QUEUE, DEVLOG, README];
+/// Generated once for the user to fill in.
+const USER_DOCUMENTS: [&str; 4] = [INTENT, QUEUE, DEVLOG, README];
 
-/// Marks a folder that git would otherwise drop.
+/// Whether the file exists only to keep an empty folder in git.
 fn is_placeholder(path: &str) -> bool {
     path.ends_with("/.gitkeep")
 }
 
-/// Whether later versions have a say in a generated file.
+/// Whether `upgrade` keeps this generated file up to date.
 fn is_maintained(path: &str) -> bool {
-    !is_placeholder(path) && ([INSTRUCTIONS, RULES, GITIGNORE].contains(&path) || path.starts_with(".scaffold/"))
+    let files = [agent::profile().instructions[0], agent::profile().extra_instructions, GITIGNORE];
+    !is_placeholder(path) && (files.contains(&path) || path.starts_with(".scaffold/"))
 }

@@ -1,16 +1,14 @@
-//! Changes to a folder: decided first, then shown or made, and taken back if anything fails.
+//! A set of changes to a folder, which can be previewed, or applied and rolled back on failure.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::record::RECORD;
-use crate::agent::claude::settings::Settings;
-use crate::error::user_error;
+use super::RECORD;
+use crate::error::{OrLog, user_error};
 use crate::{sys, text};
 
 /// The largest existing file that a plan will change.
@@ -22,7 +20,14 @@ pub struct File {
     pub executable: bool,
 }
 
+/// Keyed by path relative to the project root.
+pub type Files = BTreeMap<String, File>;
+
 impl File {
+    pub fn new(bytes: Vec<u8>, metadata: &fs::Metadata) -> Self {
+        Self { bytes, executable: sys::fs::mode(metadata) & 0o100 != 0 }
+    }
+
     pub fn text(text: &str) -> Self {
         Self { bytes: text.into(), executable: false }
     }
@@ -37,12 +42,12 @@ pub struct Change {
 #[derive(Debug)]
 pub struct Plan {
     root: PathBuf,
-    /// By path from the root, with links resolved.
+    /// Keyed by path relative to the root, with symlinks resolved.
     pub changes: BTreeMap<PathBuf, Change>,
 }
 
 impl Plan {
-    /// `root` is absolute, holds no links, and need not exist yet.
+    /// `root` must be absolute and free of symlinks. It need not exist yet.
     pub fn new(root: &Path) -> Self {
         Self { root: root.to_owned(), changes: BTreeMap::new() }
     }
@@ -65,11 +70,7 @@ impl Plan {
         self.change(path.as_ref(), |_| Some(file))
     }
 
-    pub fn write_program(&mut self, path: &str, text: &str) -> Result<()> {
-        self.write_file(path, File { bytes: text.into(), executable: true })
-    }
-
-    /// Writes text with the line ends that the file has now. The same text in another encoding is no change.
+    /// Writes text with the file's current line endings. The same text in another encoding does not count as a change.
     pub fn write_text(&mut self, path: impl AsRef<Path>, text: &str) -> Result<()> {
         self.change(path.as_ref(), |before| match before {
             Some(file) if text::decode(&file.bytes) == text => Some(file.clone()),
@@ -80,12 +81,7 @@ impl Plan {
         })
     }
 
-    /// A file that already holds these settings keeps its bytes.
-    pub fn write_settings(&mut self, path: &str, settings: &Settings) -> Result<()> {
-        if Settings::load(&self.root, path)? == *settings { Ok(()) } else { self.write_text(path, &settings.to_text()) }
-    }
-
-    /// A link is the user's, so the file behind one is emptied, and the link still leads somewhere.
+    /// A symlink belongs to the user, so its target is emptied instead, which leaves the link valid.
     pub fn remove(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let is_link = self.root.join(&path).is_symlink();
         self.change(path.as_ref(), |_| is_link.then(|| File::text("")))
@@ -113,7 +109,7 @@ impl Plan {
         Ok(())
     }
 
-    /// Follows links, so that a link stays one, but never out of the folder.
+    /// Follows symlinks, so that writing does not replace them. Fails if one leads out of the folder.
     fn resolve(&self, path: &Path) -> Result<PathBuf> {
         let is_link = |part: &&Path| !part.as_os_str().is_empty() && self.root.join(part).is_symlink();
         let Some(link) = path.ancestors().find(is_link) else { return Ok(path.to_owned()) };
@@ -134,18 +130,19 @@ impl Plan {
         match full.metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(unusable(error.to_string())),
-            Ok(found) if !found.is_file() => Err(unusable("it is not a regular file".into())),
-            Ok(found) if found.len() > SIZE_LIMIT => Err(unusable(format!("it is past {}", text::size(SIZE_LIMIT)))),
-            Ok(found) => {
-                let bytes = fs::read(full).map_err(|error| unusable(error.to_string()))?;
-                Ok(Some(File { bytes, executable: found.permissions().mode() & 0o100 != 0 }))
+            Ok(metadata) if !metadata.is_file() => Err(unusable("it is not a regular file".into())),
+            Ok(metadata) if metadata.len() > SIZE_LIMIT => {
+                Err(unusable(format!("it is larger than {}", text::size(SIZE_LIMIT))))
+            }
+            Ok(metadata) => {
+                Ok(Some(File::new(fs::read(full).map_err(|error| unusable(error.to_string()))?, &metadata)))
             }
         }
     }
 
     /// The changes as a unified diff.
     pub fn diff(&self) -> String {
-        let one = |(path, change): (&PathBuf, &Change)| {
+        let file_diff = |(path, change): (&PathBuf, &Change)| {
             let side = |file: &Option<File>, prefix: &str| match file {
                 Some(file) => (format!("{prefix}/{}", path.display()), text::decode(&file.bytes)),
                 None => ("/dev/null".into(), String::new()),
@@ -155,26 +152,26 @@ impl Plan {
             options.set_original_filename(old_name).set_modified_filename(new_name).create_patch(&old, &new).to_string()
         };
         // The record only repeats the other files.
-        self.changes.iter().filter(|(path, _)| *path != Path::new(RECORD)).map(one).collect()
+        self.changes.iter().filter(|(path, _)| *path != Path::new(RECORD)).map(file_diff).collect()
     }
 
-    pub fn apply(&self, undo: &mut Undo) -> Result<()> {
+    pub fn apply(&self, rollback: &mut Rollback) -> Result<()> {
         for (path, change) in &self.changes {
             let path = self.root.join(path);
-            undo.make_folder(path.parent().unwrap_or(&self.root))?;
-            let mode = path.metadata().ok().map(|found| found.permissions().mode() & 0o777);
-            put(&path, change.after.as_ref(), mode)?;
+            rollback.create_folder(path.parent().unwrap_or(&self.root))?;
+            let mode = path.metadata().ok().map(|metadata| sys::fs::mode(&metadata) & 0o777);
+            write_or_remove(&path, change.after.as_ref(), mode)?;
             let before = change.before.clone();
-            undo.push(move || drop(put(&path, before.as_ref(), mode)));
+            rollback.push(move || write_or_remove(&path, before.as_ref(), mode));
         }
         Ok(())
     }
 
     /// Makes all the changes or none, and commits nothing.
-    pub fn apply_alone(&self) -> Result<()> {
-        let mut undo = Undo::default();
-        self.apply(&mut undo)?;
-        undo.keep();
+    pub fn apply_atomically(&self) -> Result<()> {
+        let mut rollback = Rollback::default();
+        self.apply(&mut rollback)?;
+        rollback.keep();
         Ok(())
     }
 
@@ -182,43 +179,42 @@ impl Plan {
     pub fn prune(&self) {
         for (path, _) in self.changes.iter().filter(|(_, change)| change.after.is_none()) {
             for folder in path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
+                // This is expected to fail on a folder that is not empty.
                 let _ = fs::remove_dir(self.root.join(folder));
             }
         }
     }
 }
 
-/// `mode` is that of the file which was there, if any.
-fn put(path: &Path, file: Option<&File>, mode: Option<u32>) -> Result<()> {
-    let Some(file) = file else {
-        return fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()));
-    };
+/// `mode` is the mode of the existing file, if there is one.
+fn write_or_remove(path: &Path, file: Option<&File>, mode: Option<u32>) -> Result<()> {
+    let Some(file) = file else { return sys::fs::remove(path) };
     let mode = mode.unwrap_or(0o666);
     sys::fs::replace(path, &file.bytes, if file.executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 })
 }
 
-/// Takes back what was done, last first, unless it is told to [`keep`](Self::keep) it.
+/// Undoes the recorded steps in reverse order when dropped, unless [`keep`](Self::keep) was called.
 #[derive(Default)]
 #[must_use]
-pub struct Undo(Vec<Box<dyn FnOnce()>>);
+pub struct Rollback(Vec<Box<dyn FnOnce() -> Result<()>>>);
 
-impl Undo {
-    pub fn push(&mut self, step: impl FnOnce() + 'static) {
+impl Rollback {
+    pub fn push(&mut self, step: impl FnOnce() -> Result<()> + 'static) {
         self.0.push(Box::new(step));
     }
 
-    /// Notes a file or folder that is about to be created, and that will be wholly ours.
-    pub fn will_create(&mut self, path: PathBuf) {
+    /// Registers a file or folder that we are about to create. One that already exists is never removed.
+    pub fn remove_on_failure(&mut self, path: PathBuf) {
         if path.symlink_metadata().is_err() {
-            self.push(move || drop(fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path))));
+            self.push(move || sys::fs::remove(&path));
         }
     }
 
-    pub fn make_folder(&mut self, folder: &Path) -> Result<()> {
+    pub fn create_folder(&mut self, folder: &Path) -> Result<()> {
         let missing: Vec<PathBuf> = folder.ancestors().take_while(|part| !part.exists()).map(Into::into).collect();
         for folder in missing.into_iter().rev() {
             fs::create_dir(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-            self.push(move || drop(fs::remove_dir(folder)));
+            self.push(move || Ok(fs::remove_dir(folder)?));
         }
         Ok(())
     }
@@ -228,10 +224,10 @@ impl Undo {
     }
 }
 
-impl Drop for Undo {
+impl Drop for Rollback {
     fn drop(&mut self) {
         while let Some(step) = self.0.pop() {
-            step();
+            step().or_log("roll back a change");
         }
     }
 }

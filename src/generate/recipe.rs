@@ -1,10 +1,10 @@
-//! All that the user chose for a project: the template, its answers, and settings.
+//! The user's choices for a project: the template, the answers to its questions, and settings.
 
 use anyhow::{Context, Result};
 use toml_edit::DocumentMut;
 
-use super::plan::Plan;
-use super::template::{Answers, Files, Template};
+use super::plan::{Files, Plan};
+use super::template::{Answers, Template};
 use crate::store::CONFIG;
 use crate::store::config::Config;
 
@@ -24,7 +24,7 @@ impl Recipe {
         self.settings.push((section, key, value.into()));
     }
 
-    /// Writes the chosen settings as a person would, each in place of its commented default.
+    /// Writes each chosen setting in place of its commented-out default.
     pub(super) fn configure(&self, plan: &mut Plan) -> Result<()> {
         let mut source = plan.text(CONFIG)?.context("the template has no config")?;
         Config::parse(&source)?;

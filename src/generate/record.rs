@@ -1,4 +1,4 @@
-//! `.scaffold/generated.json`: what was generated, so that it can be told from the user's edits.
+//! `.scaffold/generated.json` records what was generated, so that it can be distinguished from the user's edits.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
@@ -8,19 +8,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::plan::Plan;
-use super::template::{Answers, BUILT_IN, Template};
-use crate::agent::claude::settings::{INSTRUCTIONS, RULES};
+use super::source::BUILT_IN;
+use super::template::{Answers, Template};
+use super::{RECORD, VERSION};
+use crate::agent;
 use crate::error::user_error;
 use crate::store::config::{Config, FORMAT};
 use crate::store::{CONFIG, Project};
 use crate::text;
 
-pub const RECORD: &str = ".scaffold/generated.json";
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
-    /// Of the program that last wrote the files.
+    /// The version of scaffold that last wrote the files.
     pub version: String,
     pub template: String,
     pub answers: Answers,
@@ -44,14 +43,13 @@ impl Record {
 
     pub fn load(root: &Path) -> Result<Option<Self>> {
         refuse_newer(root)?;
-        let source = Plan::new(root).text(RECORD)?;
-        let Some(source) = source else { return Ok(None) };
+        let Some(source) = Plan::new(root).text(RECORD)? else { return Ok(None) };
         let damaged = |cause: String| {
             user_error(format!("{RECORD} is damaged: {cause}"), format!("restore it with `git checkout -- {RECORD}`"))
         };
         let record: Self = serde_json::from_str(&source).map_err(|error| damaged(error.to_string()))?;
-        let is_plain = |path: &String| Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
-        match record.files.keys().chain(record.sources.iter().flat_map(BTreeMap::keys)).find(|path| !is_plain(path)) {
+        let is_inside = |path: &String| Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
+        match record.files.keys().chain(record.sources.iter().flat_map(BTreeMap::keys)).find(|path| !is_inside(path)) {
             Some(path) => Err(damaged(format!("{path} is not in the project"))),
             None => Ok(Some(record)),
         }
@@ -68,9 +66,10 @@ impl Record {
         }
     }
 
-    /// Where a template's file is in this project: beside a CLAUDE.md of the user's, ours is a rules file.
-    pub fn place<'a>(&self, path: &'a str) -> &'a str {
-        if path == INSTRUCTIONS && self.files.contains_key(RULES) { RULES } else { path }
+    /// Where a template's file is in this project. Our instructions are in another file if the user has their own.
+    pub fn actual_path<'a>(&self, path: &'a str) -> &'a str {
+        let extra = agent::profile().extra_instructions;
+        if path == agent::profile().instructions[0] && self.files.contains_key(extra) { extra } else { path }
     }
 
     pub fn write(&self, plan: &mut Plan) -> Result<()> {
@@ -78,17 +77,17 @@ impl Record {
     }
 }
 
-/// Refuses a project that a later version has written, which this one could only damage.
+/// Fails if a later version wrote the project, because this one could damage it.
 pub fn refuse_newer(root: &Path) -> Result<()> {
     let plan = Plan::new(root);
     let source = plan.text(RECORD)?;
-    let loose: Value = source.as_deref().and_then(|source| serde_json::from_str(source).ok()).unwrap_or_default();
+    let record: Value = source.as_deref().and_then(|source| serde_json::from_str(source).ok()).unwrap_or_default();
     let config: Value = plan.text(CONFIG)?.and_then(|source| toml_edit::de::from_str(&source).ok()).unwrap_or_default();
     let format = config["format"].as_u64().unwrap_or(FORMAT);
-    if let Some(needed) = loose["version"].as_str().filter(|version| numbers(version) > numbers(VERSION)) {
+    if let Some(needed) = record["version"].as_str().filter(|version| parse_version(version) > parse_version(VERSION)) {
         return Err(user_error(
             format!("this project (format {format}) needs scaffold {needed} or later, and this is {VERSION}"),
-            "install a newer scaffold, the way that you installed this one",
+            "install a newer scaffold, the same way that you installed this one",
         ));
     }
     if format != FORMAT {
@@ -97,6 +96,6 @@ pub fn refuse_newer(root: &Path) -> Result<()> {
     Ok(())
 }
 
-fn numbers(version: &str) -> Vec<u64> {
+fn parse_version(version: &str) -> Vec<u64> {
     version.split(['.', '-', '+']).take(3).map(|part| part.parse().unwrap_or(0)).collect()
 }

@@ -1,32 +1,26 @@
-//! Templates: a folder of files laid over the shared base.
+//! A template is a folder of files that is overlaid on the shared base.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use include_dir::{Dir, include_dir};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::plan::File;
-use super::{GITIGNORE, ignores, is_maintained, source};
+use super::plan::{File, Files};
+use super::source::{self, BUILT_IN, RENDERED, TEMPLATES, embedded, target};
+use super::{GITIGNORE, ignores, is_maintained};
 use crate::error::{usage_error, user_error};
 use crate::text;
 
-static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
-pub const BUILT_IN: [&str; 3] = ["software", "research", "replication"];
 pub const DEFAULT: &str = BUILT_IN[0];
 const MANIFEST: &str = "template.toml";
-/// Only files with this ending are rendered. The rest, cues among them, are copied.
-const RENDERED: &str = ".jinja";
-/// Ends a template that loops without end.
+/// Stops a template with an infinite loop.
 const FUEL: u64 = 1_000_000;
-/// The project's name, which every template is given.
+/// The variable that holds the project's name in every template.
 pub const NAME: &str = "name";
 
-/// By path from the project's root.
-pub type Files = BTreeMap<String, File>;
 pub type Answers = Map<String, Value>;
 
 pub struct Template {
@@ -39,7 +33,7 @@ pub struct Template {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Manifest {
-    /// For a template that starts from a document: how to ask for it, in place of the goal.
+    /// For a template that starts from a document: the prompt that asks for it instead of a goal.
     pub brief: Option<String>,
     #[serde(rename = "question")]
     pub questions: Vec<Question>,
@@ -50,7 +44,7 @@ pub struct Manifest {
 pub struct Question {
     pub name: String,
     pub prompt: Option<String>,
-    /// `true` or `false` makes it a question of yes or no.
+    /// `true` or `false` makes it a yes/no question.
     pub default: Option<Value>,
     #[serde(default)]
     pub choices: Vec<String>,
@@ -58,13 +52,14 @@ pub struct Question {
 
 impl Question {
     pub fn accept(&self, answer: &str) -> Result<Value> {
-        let refuse =
-            |hint: String| usage_error(format!("`{answer}` is no answer to the question `{}`", self.name), hint);
+        let invalid = |hint: String| {
+            usage_error(format!("`{answer}` is not a valid answer to the question `{}`", self.name), hint)
+        };
         if self.default.as_ref().is_some_and(Value::is_boolean) {
             return match answer.to_lowercase().as_str() {
                 "true" | "yes" | "y" => Ok(true.into()),
                 "false" | "no" | "n" => Ok(false.into()),
-                _ => Err(refuse("answer `yes` or `no`".into())),
+                _ => Err(invalid("answer `yes` or `no`".into())),
             };
         }
         if self.choices.is_empty() {
@@ -72,10 +67,10 @@ impl Question {
         }
         let choice = self.choices.iter().find(|choice| choice.eq_ignore_ascii_case(answer));
         let hint = || text::did_you_mean(answer, self.choices.iter().map(String::as_str));
-        choice.map(|choice| choice.as_str().into()).ok_or_else(|| refuse(hint()))
+        choice.map(|choice| choice.as_str().into()).ok_or_else(|| invalid(hint()))
     }
 
-    fn flaw(&self) -> Option<&'static str> {
+    fn validation_error(&self) -> Option<&'static str> {
         let is_variable = self.name.starts_with(|c: char| c.is_ascii_alphabetic())
             && self.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         match &self.default {
@@ -91,14 +86,15 @@ impl Question {
 
 impl Template {
     /// A built-in template by name, a folder, or a git URL.
-    pub fn load(place: &str) -> Result<Self> {
-        let is_built_in = BUILT_IN.contains(&place);
-        let (name, mut files) = if is_built_in { (place.into(), embedded(place)) } else { source::fetch(place)? };
+    pub fn load(location: &str) -> Result<Self> {
+        let is_built_in = BUILT_IN.contains(&location);
+        let (name, mut files) =
+            if is_built_in { (location.into(), embedded(location)) } else { source::fetch(location)? };
         let source = files.remove(MANIFEST).map(|file| text::decode(&file.bytes)).unwrap_or_default();
         let invalid = |line: String, cause: &str| {
             user_error(
                 format!("template {name}: {MANIFEST}{line}: {cause}"),
-                "give each [[question]] a `name`, and if you like a `prompt`, a `default` and `choices`",
+                "give each [[question]] a `name`, and optionally a `prompt`, a `default` and `choices`",
             )
         };
         let manifest: Manifest = toml_edit::de::from_str(&source).map_err(|error| {
@@ -106,20 +102,20 @@ impl Template {
             invalid(line.unwrap_or_default(), error.message().trim())
         })?;
         for question in &manifest.questions {
-            if let Some(flaw) = question.flaw() {
-                return Err(invalid(String::new(), &format!("question `{}`: {flaw}", question.name)));
+            if let Some(error) = question.validation_error() {
+                return Err(invalid(String::new(), &format!("question `{}`: {error}", question.name)));
             }
         }
         Ok(Self { name, manifest, is_built_in, files })
     }
 
-    /// A user's template, from its [`maintained_sources`](Self::maintained_sources).
+    /// Restores a custom template from its [`maintained_sources`](Self::maintained_sources).
     pub(super) fn from_sources(name: &str, sources: &BTreeMap<String, String>) -> Self {
         let files = sources.iter().map(|(path, source)| (path.clone(), File::text(source))).collect();
         Self { name: name.into(), manifest: Manifest::default(), is_built_in: false, files }
     }
 
-    /// Enough of a user's template to render it over a later base, when the template itself is gone.
+    /// The parts of a custom template that `upgrade` needs once the template itself is no longer available.
     pub(super) fn maintained_sources(&self) -> Option<BTreeMap<String, String>> {
         let sources = self.files.iter().filter(|(name, _)| is_maintained(target(name)));
         (!self.is_built_in).then(|| sources.map(|(name, file)| (name.clone(), text::decode(&file.bytes))).collect())
@@ -142,8 +138,8 @@ impl Template {
             }
             // The loop depends on the base's entries, so a template only adds to them.
             if let Some(base) = rendered.get(GITIGNORE).filter(|_| target(name) == GITIGNORE) {
-                let own = text::decode(&file.bytes);
-                file.bytes = (own.clone() + &ignores::missing_from(&own, &text::decode(&base.bytes))).into();
+                let custom = text::decode(&file.bytes);
+                file.bytes = (custom.clone() + &ignores::missing_from(&custom, &text::decode(&base.bytes))).into();
             }
             rendered.insert(target(name).into(), file);
         }
@@ -151,7 +147,7 @@ impl Template {
     }
 }
 
-/// For files that are not HTML, in which an unknown name is an error.
+/// An environment with no HTML escaping, in which an undefined name is an error.
 pub(super) fn environment() -> Result<Environment<'static>> {
     let mut environment = Environment::new();
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
@@ -160,31 +156,13 @@ pub(super) fn environment() -> Result<Environment<'static>> {
     Ok(environment)
 }
 
-/// The path in the project that a template's file becomes.
-pub(super) fn target(name: &str) -> &str {
-    name.strip_suffix(RENDERED).unwrap_or(name)
-}
-
-fn embedded(folder: &str) -> Files {
-    let mut files = Files::new();
-    let mut pending: Vec<&Dir> = TEMPLATES.get_dir(folder).into_iter().collect();
-    while let Some(dir) = pending.pop() {
-        pending.extend(dir.dirs());
-        for file in dir.files() {
-            let path = file.path().strip_prefix(folder).unwrap_or(file.path());
-            files.insert(path.to_string_lossy().into(), File { bytes: file.contents().into(), executable: false });
-        }
-    }
-    files
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::store::CONFIG;
     use crate::store::config::Config;
 
-    /// A setting added to `Config` fails here until the template shows it, with its true default.
+    /// When a setting is added to `Config`, this fails until the template shows it with its default.
     #[test]
     fn the_generated_config_shows_every_setting_with_its_default() {
         let files = Template::load(DEFAULT).unwrap().render(&Answers::from_iter([(NAME.into(), "a".into())])).unwrap();

@@ -1,4 +1,4 @@
-//! Taking our wiring out again, and none of the user's work.
+//! Removes our hooks and generated files, and keeps the user's work.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,13 +7,11 @@ use anyhow::{Context, Result};
 
 use super::commit::{self, BesideEdits};
 use super::plan::{File, Plan};
-use super::record::{RECORD, Record};
-use super::{GITIGNORE, OWN_DOCUMENTS, ignores, is_maintained, is_placeholder};
-use crate::agent::claude::settings::{self, IMPORT_AGENTS, Settings};
-use crate::agent::claude::tasks;
+use super::record::Record;
+use super::{GITIGNORE, RECORD, USER_DOCUMENTS, ignores, is_maintained, is_placeholder};
+use crate::agent::{self, Profile, SettingsEdit};
 use crate::dispatch::{Dispatcher, owner};
-use crate::error::OrLog;
-use crate::error::user_error;
+use crate::error::{OrLog, user_error};
 use crate::facts::briefs::{self, Aside};
 use crate::model::clock::Clock;
 use crate::model::layout::SEEN_FORMAT_1;
@@ -29,7 +27,7 @@ pub struct Removal {
     pub plan: Plan,
     /// Generated files that stay, because the user has edited them.
     pub edited: Vec<String>,
-    /// So all generated files stay, since none can be told from the user's.
+    /// Without the record, generated files cannot be distinguished from the user's, so all of them stay.
     pub lacks_record: bool,
 }
 
@@ -45,41 +43,39 @@ pub fn plan(project: &Project) -> Result<Removal> {
     let original =
         |path: &str| originals.get(Path::new(path)).map(|bytes| File { bytes: bytes.clone(), executable: false });
 
-    let mut shared = Settings::load(project.root(), settings::SHARED)?;
-    shared.unwire();
-    let is_same = |file: &File| {
-        Settings::parse(settings::SHARED, &text::decode(&file.bytes)).is_ok_and(|old| old.acts_like(&shared))
-    };
-    match original(settings::SHARED).filter(is_same) {
-        Some(file) => plan.write_file(settings::SHARED, file)?,
-        None if shared.is_empty() => plan.remove(settings::SHARED)?,
-        None => plan.write_settings(settings::SHARED, &shared)?,
+    let setup = agent::selected().setup();
+    let &Profile { settings, local_settings, import, .. } = setup.profile();
+    let shared = setup.edit_settings(project.root(), settings, &[SettingsEdit::RemoveHooks])?;
+    match original(settings).filter(|file| setup.are_settings_equivalent(&text::decode(&file.bytes), &shared.text)) {
+        Some(file) => plan.write_file(settings, file)?,
+        None if shared.text.is_empty() => plan.remove(settings)?,
+        None if shared.changed => plan.write_text(settings, &shared.text)?,
+        None => {}
     }
-    let mut keeps_local_settings = project.path(settings::LOCAL).exists();
-    if let Ok(before) = Settings::load(project.root(), settings::LOCAL) {
-        let mut local = before.clone();
-        local.set_excluded(&settings::parent_instructions(project.root()), false);
-        if local != before && local.is_empty() {
-            plan.remove(settings::LOCAL)?;
+    let mut keeps_local_settings = project.path(local_settings).exists();
+    let local = setup.edit_settings(project.root(), local_settings, &[SettingsEdit::ExcludeParents(false)]);
+    match local.or_log("remove our exclusions from the local settings").filter(|local| local.changed) {
+        Some(local) if local.text.is_empty() => {
+            plan.remove(local_settings)?;
             keeps_local_settings = false;
-        } else {
-            plan.write_settings(settings::LOCAL, &local)?;
         }
+        Some(local) => plan.write_text(local_settings, &local.text)?,
+        None => {}
     }
 
     let record = Record::load(project.root())?;
     let (mut edited, lacks_record) = (Vec::new(), record.is_none() && plan.has(SHIM));
     for (path, generated) in record.map(|record| record.files).unwrap_or_default() {
-        let Some(now) = plan.text(&path)? else { continue };
+        let Some(current) = plan.text(&path)? else { continue };
         if path == GITIGNORE {
-            // Personal settings that stay must stay out of git.
+            // If the local settings remain, git must keep ignoring them.
             let is_ours = |line: &str| {
                 [generated.as_str(), ignores::BASE].iter().all(|block| block.lines().any(|ours| ours == line))
-                    && !(keeps_local_settings && line.ends_with(settings::LOCAL))
+                    && !(keeps_local_settings && line.ends_with(local_settings))
             };
             ignores::remove(&mut plan, is_ours, original(GITIGNORE))?;
-        } else if now.strip_prefix(IMPORT_AGENTS).unwrap_or(&now) == generated {
-            if is_maintained(&path) || is_placeholder(&path) || OWN_DOCUMENTS.contains(&path.as_str()) {
+        } else if import.and_then(|(_, import)| current.strip_prefix(import)).unwrap_or(&current) == generated {
+            if is_maintained(&path) || is_placeholder(&path) || USER_DOCUMENTS.contains(&path.as_str()) {
                 plan.remove(&path)?;
             }
         } else if is_maintained(&path) {
@@ -95,7 +91,7 @@ pub fn plan(project: &Project) -> Result<Removal> {
     Ok(Removal { plan, edited, lacks_record })
 }
 
-/// What the person must see to afterwards.
+/// What the user must deal with afterwards.
 pub struct Left {
     pub uncommitted: Vec<PathBuf>,
     /// The briefs that we kept out of git until now.
@@ -108,10 +104,10 @@ pub fn uninstall(plan: &Plan, clock: &dyn Clock) -> Result<Left> {
     finish_log(&dispatcher)?;
     let unguarded = dispatcher.facts().briefs().held_back.clone();
     let mut uncommitted = commit::land(plan, "Remove scaffold's wiring", BesideEdits::CommitTheRest)?;
-    uncommitted.retain(|path| path != Path::new(settings::LOCAL));
+    uncommitted.retain(|path| path != Path::new(agent::profile().local_settings));
     let released = briefs::release(&project);
     // A task file that cannot be read fires nothing.
-    let _ = tasks::remove_ours(project.root());
+    agent::selected().remove_scheduled_tick(project.root()).or_log("remove the scheduled tick");
     project.remove_state().or_log("remove the project's state");
     plan.prune();
     registry::remove(&project);

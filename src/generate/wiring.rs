@@ -1,29 +1,33 @@
-//! What connects the client to this binary: the committed hooks and shim, and each clone's own part.
+//! Connects the client to this binary: the committed hooks and shim, and the local files that each clone needs.
 
 use std::fs;
-use std::os::unix::fs::symlink;
 
 use anyhow::{Context, Result};
 
-use super::plan::Plan;
-use crate::agent::claude::settings::{self, Settings};
+use super::commit;
+use super::plan::{File, Plan};
+use crate::agent::{self, SettingsEdit};
+use crate::error::OrLog;
 use crate::store::{Project, SHIM, registry};
-use crate::sys::process;
+use crate::sys::fs::symlink;
+use crate::sys::{self, process};
 
 const SHIM_TEXT: &str = include_str!("../../hooks/hook");
 
-/// Plans the shim, and our hooks among those in `settings`.
-pub(super) fn plan(plan: &mut Plan, mut settings: Settings) -> Result<()> {
-    plan.write_program(SHIM, SHIM_TEXT)?;
-    settings.wire();
-    plan.write_settings(settings::SHARED, &settings)
+/// Adds the shim and our hooks to the plan. `edits` are applied to the settings first.
+pub(super) fn plan(plan: &mut Plan, mut edits: Vec<SettingsEdit>) -> Result<()> {
+    plan.write_file(SHIM, File { bytes: SHIM_TEXT.into(), executable: true })?;
+    edits.push(SettingsEdit::AddHooks);
+    let path = agent::profile().settings;
+    let settings = agent::selected().setup().edit_settings(plan.root(), path, &edits)?;
+    if settings.changed { plan.write_text(path, &settings.text) } else { Ok(()) }
 }
 
-/// Puts back the shim and our hooks, and keeps the user's. Nothing is committed.
+/// Restores the shim and our hooks, and keeps the user's hooks. Nothing is committed.
 pub fn repair_wiring(project: &Project) -> Result<()> {
     let mut repairs = Plan::new(project.root());
-    plan(&mut repairs, Settings::load(project.root(), settings::SHARED)?)?;
-    repairs.apply_alone()?;
+    plan(&mut repairs, Vec::new())?;
+    repairs.apply_atomically()?;
     prepare(project)
 }
 
@@ -44,7 +48,7 @@ fn link_binary(project: &Project) -> std::io::Result<()> {
     if link.read_link().is_ok_and(|target| target == binary) {
         return Ok(());
     }
-    // Renamed into place, so that a hook which runs just now finds one binary or the other.
+    // Renamed into place, so that a hook running at this moment finds either the old binary or the new one.
     let fresh = tempfile::Builder::new().make_in(project.local(""), |path| symlink(&binary, path))?;
     if link.symlink_metadata().is_ok_and(|found| found.is_dir()) {
         fs::remove_dir_all(&link)?;
@@ -52,15 +56,16 @@ fn link_binary(project: &Project) -> std::io::Result<()> {
     Ok(fresh.persist(link)?)
 }
 
-/// Settings that are invalid or that git tracks are left alone, and `doctor` names the parent's file.
+/// Excludes the instructions of parent folders. If the local settings are invalid or not ignored by git, they are left
+/// alone and `doctor` reports it.
 fn keep_parents_out(project: &Project) -> Result<()> {
-    let Ok(before) = Settings::load(project.root(), settings::LOCAL) else { return Ok(()) };
-    let mut local = before.clone();
-    local.set_excluded(&settings::parent_instructions(project.root()), true);
-    if local != before && project.git().run(["check-ignore", "-q", settings::LOCAL]).is_ok() {
-        let mut plan = Plan::new(project.root());
-        plan.write_settings(settings::LOCAL, &local)?;
-        plan.apply_alone()?;
+    let (root, path) = (project.root(), agent::profile().local_settings);
+    let edited = agent::selected().setup().edit_settings(root, path, &[SettingsEdit::ExcludeParents(true)]);
+    let Some(settings) = edited.or_log("exclude the instructions of parent folders") else { return Ok(()) };
+    if settings.changed && commit::is_ignored(root, path) {
+        let mut plan = Plan::new(root);
+        plan.write_text(path, &settings.text)?;
+        plan.apply_atomically()?;
     }
     Ok(())
 }

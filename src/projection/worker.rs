@@ -1,16 +1,14 @@
 //! The worker subagent's definition.
 //!
-//! It is of use only beside a running proxy, so it is never committed: its folder ignores itself,
-//! which keeps it out of `git status` and out of what counts as the agent's work.
+//! It is useful only while a proxy runs, so it is never committed. Its folder ignores itself, which keeps it out of
+//! `git status` and stops it from counting as the agent's work.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::{MARKER, circles};
-use crate::agent::claude::subagent;
 use crate::store::Project;
 use crate::sys;
 
@@ -20,13 +18,14 @@ const DESCRIPTION: &str = "Does a long job (many reads, edits and test runs) at 
 const PROMPT: &str = include_str!("worker.md");
 
 fn folder(project: &Project) -> PathBuf {
-    project.path(subagent::FOLDER).join("scaffold")
+    project.path(".claude/agents/scaffold")
 }
 
 fn files() -> [(&'static str, String); 2] {
-    // The client's limit is only a backstop: ours leaves the worker a turn in which to report.
+    // The client's limit is only a fallback. Ours is lower, which leaves the worker a turn to report in.
     let turns = circles::MOST_STEPS + 1;
-    let definition = subagent::definition("scaffold-worker", DESCRIPTION, turns, &format!("{MARKER}\n\n{PROMPT}"));
+    let definition =
+        format!("---\nname: scaffold-worker\ndescription: {DESCRIPTION}\nmaxTurns: {turns}\n---\n{MARKER}\n\n{PROMPT}");
     [(".gitignore", "# Written by scaffold while projection is on.\n*\n".into()), ("worker.md", definition)]
 }
 
@@ -46,12 +45,9 @@ pub fn remove(project: &Project) -> Result<()> {
         return Ok(());
     }
     for (name, _) in files().into_iter().rev() {
-        let path = folder.join(name);
-        let removed = fs::remove_file(&path)
-            .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) });
-        removed.with_context(|| format!("cannot remove {}", path.display()))?;
+        sys::fs::remove(&folder.join(name))?;
     }
-    // Only empty folders go.
+    // This is expected to fail on a folder that is not empty.
     for folder in folder.ancestors().take(2) {
         let _ = fs::remove_dir(folder);
     }

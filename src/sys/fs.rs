@@ -5,7 +5,7 @@ use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 pub use std::os::unix::fs::symlink;
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -39,6 +39,17 @@ pub fn open_append(path: &Path) -> Result<File> {
     open()
         .or_else(|_| make_room(path).and_then(|()| open()))
         .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Creates a file and its folders. It fails if the file exists.
+pub fn create_new(path: &Path, mode: u32) -> io::Result<File> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    File::options().write(true).create_new(true).mode(mode).open(path)
+}
+
+/// Creates a folder that only this user can open. It fails if the folder exists.
+pub fn create_private_dir(path: &Path) -> Result<()> {
+    fs::DirBuilder::new().mode(0o700).create(path).with_context(|| format!("cannot create {}", path.display()))
 }
 
 fn make_room(path: &Path) -> io::Result<()> {

@@ -14,10 +14,10 @@ use crate::text;
 const PACKAGE: &str = "@anthropic-ai/claude-code";
 /// The version that the tests run.
 pub const TESTED_VERSION: &str = "2.1.358";
-/// The first with every hook event that we wire. An older one drops a settings file that names an unknown event.
+/// The first version with every hook event that we use. Older ones ignore a settings file that names an unknown event.
 const OLDEST_VERSION: [u64; 3] = [2, 1, 89];
 
-/// The command that installs a version. A recent npm skips the install script unless told.
+/// The command that installs a version. Recent versions of npm skip the install script unless it is allowed.
 pub fn install(version: &str) -> String {
     format!("npm install -g {PACKAGE}@{version} --allow-scripts={PACKAGE}")
 }
@@ -45,7 +45,7 @@ pub fn check_version(client: &Client) -> Result<String> {
         Some((version, _)) => Err(user_error(format!("Claude Code {version} ({name}) is too old"), hint)),
         None => {
             let output = text::one_line(&(finished.stdout + &finished.stderr), 200);
-            Err(user_error(format!("`{name} --version` gave no version: {output}"), hint))
+            Err(user_error(format!("`{name} --version` did not print a version: {output}"), hint))
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Claude Code.
 
 pub mod api;
-pub mod checkup;
+mod checkup;
 pub mod client;
 mod headless;
 mod hook;
@@ -9,7 +9,7 @@ pub mod isolation;
 mod presence;
 mod price;
 pub mod settings;
-pub mod subagent;
+mod setup;
 pub mod tasks;
 mod tool_call;
 mod transcript;
@@ -22,13 +22,17 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 
-use super::{Agent, Client, LaunchOptions, SessionChoice, StreamDecoder, Trimmed};
+use super::{Agent, Client, LaunchOptions, SessionChoice, Setup, StreamDecoder, Trimmed};
 use crate::model::transcript::Line;
 use crate::model::{HookPayload, HookReply, Presence};
 
 pub struct ClaudeCode;
 
 impl Agent for ClaudeCode {
+    fn setup(&self) -> &'static dyn Setup {
+        &setup::ClaudeSetup
+    }
+
     fn find_client(&self, configured: &str, dir: &Path) -> Result<Client> {
         client::find(configured, dir)
     }

@@ -1,4 +1,4 @@
-//! The client's settings files: our hooks among the user's, and what else we read there.
+//! Reads and edits the client's settings files, where our hooks sit alongside the user's.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -10,37 +10,28 @@ use serde_json::{Map, Value, json};
 
 use crate::error::user_error;
 use crate::git::repository::Repository;
-use crate::text;
+use crate::{sys, text};
 
 pub const SHARED: &str = ".claude/settings.json";
 pub const LOCAL: &str = ".claude/settings.local.json";
 pub const INSTRUCTIONS: &str = "CLAUDE.md";
 pub const INNER_INSTRUCTIONS: &str = ".claude/CLAUDE.md";
-pub const AGENTS: &str = "AGENTS.md";
-/// The client reads no [`AGENTS`] beside a CLAUDE.md, unless it is imported.
-pub const IMPORT_AGENTS: &str = "@AGENTS.md\n\n";
-/// Loaded like [`INSTRUCTIONS`], so ours can sit beside a CLAUDE.md of the user's.
+/// Loaded like [`INSTRUCTIONS`], so our instructions can sit next to the user's own CLAUDE.md.
 pub const RULES: &str = ".claude/rules/scaffold.md";
 
 const WIRING: &str = include_str!("../../../hooks/settings.json");
-/// Every hook of ours, of any version, names the shim.
-const OUR_MARK: &str = ".scaffold/hook\"";
+/// Identifies our hooks: in every version, their command runs the shim.
+const SHIM_MARKER: &str = ".scaffold/hook\"";
 const MANAGED: &str =
     if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
 const EXCLUDES: &str = "claudeMdExcludes";
 const SIZE_LIMIT: u64 = 4 << 20;
 
-/// One settings file. It is written back in the order and the layout in which it came.
+/// One settings file. Its key order and indentation are preserved when it is written back.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub(super) values: Map<String, Value>,
     source: String,
-}
-
-impl PartialEq for Settings {
-    fn eq(&self, other: &Self) -> bool {
-        self.values == other.values
-    }
 }
 
 impl Settings {
@@ -66,9 +57,9 @@ impl Settings {
         };
         if let Some(hooks) = values.get("hooks") {
             let events = hooks.as_object().ok_or_else(|| invalid("`hooks` must be an object".into()))?;
-            let is_sound =
+            let is_valid =
                 |groups: &Value| groups.as_array().is_some_and(|all| all.iter().all(|one| one["hooks"].is_array()));
-            if let Some((event, _)) = events.iter().find(|(_, groups)| !is_sound(groups)) {
+            if let Some((event, _)) = events.iter().find(|(_, groups)| !is_valid(groups)) {
                 return Err(invalid(format!("`hooks.{event}` must be a list of objects, each with a `hooks` list")));
             }
         }
@@ -78,12 +69,8 @@ impl Settings {
         Ok(Self { values, source: source.into() })
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.values.is_empty()
-    }
-
-    /// Equal, but for lists of hooks that hold none.
-    pub fn acts_like(&self, other: &Self) -> bool {
+    /// Equality that ignores empty hook lists.
+    pub fn is_equivalent(&self, other: &Self) -> bool {
         let without_hooks = |settings: &Self| {
             let mut rest = settings.values.clone();
             rest.shift_remove("hooks");
@@ -93,12 +80,17 @@ impl Settings {
     }
 
     /// Adds the hooks and the settings of `other` that are not here yet.
-    pub fn add_missing(&mut self, other: &Self) {
+    pub fn add_missing(&mut self, other: Self) {
+        if self.source.is_empty() {
+            // A new file takes its layout from `other` too.
+            *self = other;
+            return;
+        }
         for (key, value) in other.values.iter().filter(|(key, _)| *key != "hooks") {
             self.values.entry(key).or_insert(value.clone());
         }
         for (event, group) in other.groups() {
-            if !self.groups().any(|held| held == (event, group)) {
+            if !self.groups().any(|existing| existing == (event, group)) {
                 self.add_group(event, group);
             }
         }
@@ -106,11 +98,9 @@ impl Settings {
 
     /// A line for each hook and each other setting.
     pub fn describe(&self) -> Vec<String> {
-        let hooks = self.groups().flat_map(|(event, group)| {
-            group["hooks"].as_array().into_iter().flatten().map(move |hook| match hook.get("args") {
-                None if hook["command"].is_string() => format!("on {event}, runs {}", hook["command"]),
-                _ => format!("on {event}, runs {hook}"),
-            })
+        let hooks = self.hooks().map(|(event, hook)| match hook.get("args") {
+            None if hook["command"].is_string() => format!("on {event}, runs {}", hook["command"]),
+            _ => format!("on {event}, runs {hook}"),
         });
         let others = self.values.iter().filter(|(key, _)| *key != "hooks");
         hooks.chain(others.map(|(key, value)| format!("sets {key} = {value}"))).collect()
@@ -125,7 +115,7 @@ impl Settings {
         String::from_utf8_lossy(&bytes).into_owned() + "\n"
     }
 
-    /// The events whose hooks of ours are absent, or not those of this version.
+    /// The events for which our hooks are missing or out of date.
     pub fn unwired_events(&self) -> Vec<String> {
         let wiring = wiring();
         let differs = |event: &&String| {
@@ -135,14 +125,14 @@ impl Settings {
         wiring.keys().chain(retired).filter(differs).cloned().collect()
     }
 
-    /// Brings our hooks to this version, after the user's own.
+    /// Adds our hooks after the user's own, or updates them to this version.
     pub fn wire(&mut self) {
         let (wiring, unwired) = (wiring(), self.unwired_events());
         self.remove_hooks_where(|event, command| {
-            unwired.iter().any(|name| name == event) && command.contains(OUR_MARK)
+            unwired.iter().any(|name| name == event) && command.contains(SHIM_MARKER)
         });
         for (event, groups) in wiring.into_iter().filter(|(event, _)| unwired.contains(event)) {
-            for group in groups.as_array().into_iter().flatten() {
+            for group in items(&groups) {
                 self.add_group(&event, group);
             }
         }
@@ -156,13 +146,13 @@ impl Settings {
     }
 
     pub fn unwire(&mut self) {
-        self.remove_hooks_where(|_, command| command.contains(OUR_MARK));
+        self.remove_hooks_where(|_, command| command.contains(SHIM_MARKER));
     }
 
-    /// Removes hooks by event and command, along with whatever held nothing else.
-    pub fn remove_hooks_where(&mut self, goes: impl Fn(&str, &str) -> bool) {
-        /// Whether `list` is still wanted after `keep` has thinned it.
-        fn thin(list: &mut Value, keep: impl FnMut(&mut Value) -> bool) -> bool {
+    /// Removes hooks by event and command, along with any group or event that this leaves empty.
+    pub fn remove_hooks_where(&mut self, should_remove: impl Fn(&str, &str) -> bool) {
+        /// Filters `list`, and returns false if that emptied it.
+        fn retain(list: &mut Value, keep: impl FnMut(&mut Value) -> bool) -> bool {
             list.as_array_mut().filter(|list| !list.is_empty()).is_none_or(|list| {
                 list.retain_mut(keep);
                 !list.is_empty()
@@ -173,14 +163,14 @@ impl Settings {
             return;
         };
         events.retain(|event, groups| {
-            thin(groups, |group| thin(&mut group["hooks"], |hook| !goes(event, command(hook))))
+            retain(groups, |group| retain(&mut group["hooks"], |hook| !should_remove(event, command(hook))))
         });
         if events.is_empty() {
             self.values.shift_remove("hooks");
         }
     }
 
-    /// Keeps these instruction files out of the client's context, or lets them in again.
+    /// Adds these instruction files to the client's exclusions, or removes them.
     pub fn set_excluded(&mut self, files: &[PathBuf], excluded: bool) {
         let before = self.values.get(EXCLUDES).and_then(Value::as_array).cloned().unwrap_or_default();
         let ours: Vec<Value> = files.iter().map(|file| exclusion(file).into()).collect();
@@ -197,12 +187,17 @@ impl Settings {
         }
     }
 
-    /// Each hook of ours, with its event.
-    pub(super) fn our_hooks(&self) -> impl Iterator<Item = (&String, &Value)> {
-        let hooks = self
-            .groups()
-            .flat_map(|(event, group)| group["hooks"].as_array().into_iter().flatten().map(move |hook| (event, hook)));
-        hooks.filter(|(_, hook)| command(hook).contains(OUR_MARK))
+    pub fn excludes(&self, file: &Path) -> bool {
+        self.values.get(EXCLUDES).and_then(Value::as_array).is_some_and(|list| list.contains(&exclusion(file).into()))
+    }
+
+    /// Each of our hooks, with its event.
+    pub fn our_hooks(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.hooks().filter(|(_, hook)| command(hook).contains(SHIM_MARKER))
+    }
+
+    fn hooks(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.groups().flat_map(|(event, group)| items(&group["hooks"]).map(move |hook| (event, hook)))
     }
 
     fn events(&self) -> impl Iterator<Item = (&String, &Value)> {
@@ -210,8 +205,7 @@ impl Settings {
     }
 
     fn groups(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.events()
-            .flat_map(|(event, groups)| groups.as_array().into_iter().flatten().map(move |group| (event, group)))
+        self.events().flat_map(|(event, groups)| items(groups).map(move |group| (event, group)))
     }
 
     /// The groups of `event`, with only our hooks left in them.
@@ -219,11 +213,15 @@ impl Settings {
         let groups = self.values.get("hooks").and_then(|hooks| hooks[event].as_array());
         let only_ours = |mut group: Value| {
             let hooks = group["hooks"].as_array_mut()?;
-            hooks.retain(|hook| command(hook).contains(OUR_MARK));
+            hooks.retain(|hook| command(hook).contains(SHIM_MARKER));
             (!hooks.is_empty()).then_some(group)
         };
         groups.into_iter().flatten().cloned().filter_map(only_ours).collect()
     }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 fn command(hook: &Value) -> &str {
@@ -242,16 +240,6 @@ fn exclusion(path: &Path) -> String {
     if path.is_dir() { pattern + "/**" } else { pattern }
 }
 
-/// Whether the client takes commands to run from this file of a project.
-pub fn is_settings_file(path: &str) -> bool {
-    [SHARED, LOCAL, ".mcp.json"].contains(&path)
-}
-
-/// Whether the client may load this file of a project as a skill, a command, a subagent or the like.
-pub fn is_extension(path: &str) -> bool {
-    path.starts_with(".claude/") || path.contains("/.claude/")
-}
-
 /// Whether the user has a status line of their own, at any level.
 pub fn has_status_line(root: &Path) -> bool {
     let has =
@@ -259,22 +247,21 @@ pub fn has_status_line(root: &Path) -> bool {
     has(root, SHARED) || has(root, LOCAL) || user_folder().is_some_and(|folder| has(&folder, "settings.json"))
 }
 
-/// The `env` of each settings file, with the file's name, the strongest first.
+/// The `env` of each settings file with the file's name, highest precedence first.
 pub(super) fn variables(root: &Path) -> Vec<(String, Value)> {
     let own = user_folder().map(|folder| folder.join("settings.json"));
     [root.join(LOCAL), root.join(SHARED)].into_iter().chain(own).filter_map(variables_in).collect()
 }
 
-/// The same for an administrator's files.
+/// Like [`variables`], for the files that an administrator manages.
 pub(super) fn managed_variables() -> Vec<(String, Value)> {
     managed_files().into_iter().filter_map(variables_in).collect()
 }
 
-/// An administrator's files, which beat every flag, the strongest first.
+/// The files that an administrator manages, highest precedence first. They override every flag.
 pub(super) fn managed_files() -> Vec<PathBuf> {
     let folder = Path::new(MANAGED);
-    let mut files: Vec<_> =
-        folder.join("managed-settings.d").read_dir().into_iter().flatten().flatten().map(|file| file.path()).collect();
+    let mut files: Vec<_> = sys::fs::entries(&folder.join("managed-settings.d")).map(|file| file.path()).collect();
     files.retain(|file| file.extension() == Some("json".as_ref()));
     files.sort();
     files.into_iter().rev().chain([folder.join("managed-settings.json")]).collect()
@@ -288,29 +275,29 @@ fn variables_in(file: PathBuf) -> Option<(String, Value)> {
 /// Whether the user has accepted the client's trust dialog for this folder, or for one above it
 /// in the same repository.
 pub fn is_trusted(root: &Path) -> bool {
-    let file = moved_user_folder().or_else(std::env::home_dir).map(|folder| folder.join(".claude.json"));
+    let file = custom_user_folder().or_else(std::env::home_dir).map(|folder| folder.join(".claude.json"));
     let state: Value =
         file.and_then(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok()).unwrap_or_default();
-    let reach = Repository::find(root).map_or(usize::MAX, |repository| repository.prefix.iter().count() + 1);
+    let depth = Repository::find(root).map_or(usize::MAX, |repository| repository.prefix.iter().count() + 1);
     root.ancestors()
-        .take(reach)
+        .take(depth)
         .any(|folder| state["projects"][&*folder.to_string_lossy()]["hasTrustDialogAccepted"] == true)
 }
 
-/// The instruction files in folders above `root`, which the client would load too.
-/// The user's own, in `~/.claude`, are meant for every project and are not among them.
+/// The instruction files in folders above `root`, which the client would also load. Those in `~/.claude` apply to every
+/// project, and are not included.
 pub fn parent_instructions(root: &Path) -> Vec<PathBuf> {
     let own = user_folder().and_then(|folder| folder.canonicalize().ok());
     let names = [INSTRUCTIONS, "CLAUDE.local.md", INNER_INSTRUCTIONS, ".claude/rules"];
-    let is_users_own = |path: &Path| path.parent().and_then(|folder| folder.canonicalize().ok()) == own;
+    let is_user_level = |path: &Path| path.parent().and_then(|folder| folder.canonicalize().ok()) == own;
     let candidates = root.ancestors().skip(1).flat_map(|folder| names.map(|name| folder.join(name)));
-    candidates.filter(|path| path.exists() && !is_users_own(path)).collect()
+    candidates.filter(|path| path.exists() && !is_user_level(path)).collect()
 }
 
-fn moved_user_folder() -> Option<PathBuf> {
+fn custom_user_folder() -> Option<PathBuf> {
     std::env::var_os("CLAUDE_CONFIG_DIR").filter(|folder| !folder.is_empty()).map(Into::into)
 }
 
 pub(super) fn user_folder() -> Option<PathBuf> {
-    moved_user_folder().or_else(|| Some(std::env::home_dir()?.join(".claude")))
+    custom_user_folder().or_else(|| Some(std::env::home_dir()?.join(".claude")))
 }

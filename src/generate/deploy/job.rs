@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::render::{render, template};
 use super::source::{Source, without_credentials};
-use super::{Deployment, id, word, writable};
-use crate::agent::claude::client;
+use super::{Deployment, id, shell_quote, to_text};
+use crate::agent;
 use crate::error::{usage_error, user_error};
 use crate::git::repository::Repository;
 use crate::model::schedule::Schedule;
@@ -18,15 +18,15 @@ use crate::store::{CONFIG, LOCAL, Project};
 
 const PACKAGE: &str = env!("CARGO_PKG_NAME");
 const FOLDER: &str = ".scaffold/deploy";
-const SHORTEST_ON_ACTIONS: TimeDelta = TimeDelta::minutes(5);
+const MIN_ACTIONS_INTERVAL: TimeDelta = TimeDelta::minutes(5);
 
 /// What the two kinds of job share.
 struct Job {
     repository: Repository,
     branch: String,
-    /// From the top of the repository.
+    /// Relative to the top of the repository.
     folder: String,
-    /// Its name and its address.
+    /// The remote's name and URL.
     remote: Option<(String, String)>,
     zone: String,
     source: Source,
@@ -35,7 +35,7 @@ struct Job {
 impl Job {
     fn of(project: &Project, from: Option<&str>) -> Result<Self> {
         let repository = Repository::find(project.root())
-            .ok_or_else(|| user_error("the project is in no git repository", "`scaffold init` makes one"))?;
+            .ok_or_else(|| user_error("the project is not in a git repository", "run `scaffold init` to create one"))?;
         let git = project.git();
         let branch = git.run(["branch", "--show-current"])?;
         if branch.is_empty() {
@@ -48,8 +48,8 @@ impl Job {
             let address = git.run(["remote", "get-url", "--", &name]).ok()?;
             Some((name, without_credentials(&address)))
         });
-        let folder = Some(writable(&repository.prefix)?).filter(|folder| !folder.is_empty()).unwrap_or(".".into());
-        Ok(Self { repository, branch: writable(branch)?, folder, remote, zone: zone(), source: Source::choose(from)? })
+        let folder = Some(to_text(&repository.prefix)?).filter(|folder| !folder.is_empty()).unwrap_or(".".into());
+        Ok(Self { repository, branch: to_text(branch)?, folder, remote, zone: zone(), source: Source::choose(from)? })
     }
 
     fn values(&self, id: &str, config: &Config) -> Value {
@@ -61,7 +61,7 @@ impl Job {
             "zone": self.zone,
             "source": self.source,
             "package": PACKAGE,
-            "install_client": client::install(client::TESTED_VERSION),
+            "install_client": agent::selected().setup().install_command(),
             "scripts": {
                 "clone": template!("clone.sh"),
                 "restore": template!("restore-state.sh"),
@@ -71,27 +71,30 @@ impl Job {
         })
     }
 
-    /// The lines that commit `path`, and push the branch.
+    /// The commands that commit `path` and push the branch.
     fn publish(&self, path: &str, scheduler: &str) -> [String; 3] {
         let remote = self.remote.as_ref().map_or("origin", |(name, _)| name);
         [
             format!("git add {path}"),
             format!("git commit -m 'Run the loop on {scheduler}' {path}"),
-            format!("git push {} {}", word(remote), word(&self.branch)),
+            format!("git push {} {}", shell_quote(remote), shell_quote(&self.branch)),
         ]
     }
 
     fn notes(&self, config: &Config) -> Vec<String> {
         let pushed = if config.log.commit { "work and transcripts" } else { "work" };
         vec![
-            format!("Ticks fall {} ({}).", config.r#loop.schedule.in_words(), self.zone),
-            format!("Each pushes the agent's {pushed} to the branch {}. Run no other loop on it.", self.branch),
+            format!("Ticks run {} ({}).", config.r#loop.schedule.in_words(), self.zone),
+            format!(
+                "Each tick pushes the agent's {pushed} to the branch {}. Do not run another loop on it.",
+                self.branch
+            ),
         ]
     }
 }
 
 pub fn github(project: &Project, config: &Config, from: Option<&str>) -> Result<Deployment> {
-    check_pace(&config.r#loop.schedule)?;
+    check_frequency(&config.r#loop.schedule)?;
     let job = Job::of(project, from)?;
     let id = id(project, &job.folder);
     let mut values = job.values(&id, config);
@@ -102,30 +105,28 @@ pub fn github(project: &Project, config: &Config, from: Option<&str>) -> Result<
     deployment.write(&path, &render(template!("workflow.yml.jinja"), &values)?)?;
 
     let commands = &mut deployment.commands;
-    commands.push(format!("cd {}", word(&writable(&job.repository.top)?)));
+    commands.push(format!("cd {}", shell_quote(&to_text(&job.repository.top)?)));
     if job.remote.is_none() {
         commands.push("gh repo create --private --source . --remote origin --push".into());
     }
-    commands.push("gh secret set ANTHROPIC_API_KEY".into());
+    commands.push(format!("gh secret set {}", agent::profile().api_key_variable));
     commands.extend(job.publish(&path, "GitHub Actions"));
-    if let Some(file) = &job.source.file {
-        let about = "--prerelease --notes 'The binary that runs the loop'";
-        commands.push(format!("gh release create {} {} {about}", job.source.key, word(file)));
-    }
     deployment.notes = job.notes(config);
-    deployment
-        .notes
-        .extend(job.source.file.as_ref().map(|_| "The release holds the binary that each run downloads.".into()));
+    if let Some(file) = &job.source.file {
+        deployment.notes.push("The release contains the binary that each run downloads.".into());
+        let about = "--prerelease --notes 'The binary that runs the loop'";
+        commands.push(format!("gh release create {} {} {about}", job.source.key, shell_quote(file)));
+    }
     deployment.notes.push("GitHub runs a schedule only from the repository's default branch.".into());
     Ok(deployment)
 }
 
 pub fn kubernetes(project: &Project, config: &Config, from: Option<&str>, image: Option<&str>) -> Result<Deployment> {
-    let is_fit = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
-    let is_name = |name: &str| name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(is_fit);
+    let is_valid = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
+    let is_name = |name: &str| name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(is_valid);
     if let Some(name) = image.filter(|name| !is_name(name) || name.contains("://")) {
         return Err(usage_error(
-            format!("`{name}` is no image name"),
+            format!("`{name}` is not a valid image name"),
             "write it as in registry.example.com/team/scaffold:1",
         ));
     }
@@ -145,7 +146,7 @@ pub fn kubernetes(project: &Project, config: &Config, from: Option<&str>, image:
     }
     cargo_install.push(PACKAGE);
     let mut values = job.values(&id, config);
-    values["remote"] = json!(writable(remote)?);
+    values["remote"] = json!(to_text(remote)?);
     values["image"] = json!(name);
     values["cargo_install"] = json!(cargo_install);
 
@@ -154,71 +155,53 @@ pub fn kubernetes(project: &Project, config: &Config, from: Option<&str>, image:
     deployment.write(&format!("{FOLDER}/kubernetes.yaml"), &render(template!("kubernetes.yaml.jinja"), &values)?)?;
 
     let commands = &mut deployment.commands;
-    commands.push(format!("cd {}", word(&writable(project.root())?)));
+    commands.push(format!("cd {}", shell_quote(&to_text(project.root())?)));
     commands.extend(job.publish(FOLDER, "Kubernetes"));
     let mut context = FOLDER.to_owned();
     if let Some(file) = &job.source.file {
         context = format!("{LOCAL}/image");
-        commands.push(format!("mkdir -p {context} && install -m 755 {} {context}/scaffold", word(file)));
+        commands.push(format!("mkdir -p {context} && install -m 755 {} {context}/scaffold", shell_quote(file)));
     }
     let platform = if job.source.is_arm { "arm64" } else { "amd64" };
     commands.push(format!("docker build --platform linux/{platform} -t {name} -f {FOLDER}/Dockerfile {context}"));
     commands.extend(image.map(|name| format!("docker push {name}")));
-    commands.push(secret(&id, remote));
+    let (secret, secret_note) = secret(&id, remote);
+    commands.push(secret);
     commands.push(format!("kubectl apply -f {FOLDER}/kubernetes.yaml"));
     deployment.notes = job.notes(config);
     if image.is_none() {
-        deployment
-            .notes
-            .push("The image stays on this machine. For a cluster elsewhere, name one with --image.".into());
+        deployment.notes.push("The image stays on this machine. For a remote cluster, name one with --image.".into());
     }
-    deployment.notes.push(match Access::to(remote) {
-        Access::Token => "First set ANTHROPIC_API_KEY, and GIT_TOKEN to a token that can push to the remote.".into(),
-        Access::SshKey => {
-            "First set ANTHROPIC_API_KEY, and DEPLOY_KEY_FILE to an SSH key that can push to the remote.".into()
-        }
-        Access::Folder => "The remote is a folder on this machine, which a pod cannot reach.".into(),
-    });
+    deployment.notes.push(secret_note);
     Ok(deployment)
 }
 
-enum Access {
-    Token,
-    SshKey,
-    Folder,
-}
-
-impl Access {
-    fn to(remote: &str) -> Self {
-        match remote.split_once(':') {
-            Some(("http" | "https", _)) => Self::Token,
-            Some((before, _)) if before != "file" && !before.contains('/') => Self::SshKey,
-            _ => Self::Folder,
-        }
-    }
-}
-
-/// The command that makes the Secret. The shell refuses it while a variable is unset.
-fn secret(id: &str, remote: &str) -> String {
+/// The command that creates the Secret, and a note on what it needs. The command fails if a variable is unset.
+fn secret(id: &str, remote: &str) -> (String, String) {
+    let key = agent::profile().api_key_variable;
     let literal = |name: &str| format!("--from-literal={name}=\"${{{name}:?}}\"");
-    let mut parts = vec![format!("kubectl create secret generic {id}"), literal("ANTHROPIC_API_KEY")];
-    match Access::to(remote) {
-        Access::Token => parts.push(literal("GIT_TOKEN")),
-        Access::SshKey => parts.extend([
-            "--from-file=GIT_SSH_KEY=\"${DEPLOY_KEY_FILE:?}\"".into(),
-            "--from-file=GIT_KNOWN_HOSTS=\"$HOME/.ssh/known_hosts\"".into(),
-        ]),
-        Access::Folder => {}
-    }
-    parts.join(" \\\n    ")
+    let mut parts = vec![format!("kubectl create secret generic {id}"), literal(key)];
+    let note = match remote.split_once(':') {
+        Some(("http" | "https", _)) => {
+            parts.push(literal("GIT_TOKEN"));
+            format!("First set {key}, and GIT_TOKEN to a token that can push to the remote.")
+        }
+        Some((host, _)) if host != "file" && !host.contains('/') => {
+            parts.push("--from-file=GIT_SSH_KEY=\"${DEPLOY_KEY_FILE:?}\"".into());
+            parts.push("--from-file=GIT_KNOWN_HOSTS=\"$HOME/.ssh/known_hosts\"".into());
+            format!("First set {key}, and DEPLOY_KEY_FILE to an SSH key that can push to the remote.")
+        }
+        _ => "The remote is a folder on this machine, which a pod cannot reach.".into(),
+    };
+    (parts.join(" \\\n    "), note)
 }
 
-fn check_pace(schedule: &Schedule) -> Result<()> {
+fn check_frequency(schedule: &Schedule) -> Result<()> {
     let slots = std::iter::successors(Some(DateTime::UNIX_EPOCH), |at| Some(schedule.next_after(*at, &Utc)));
     // Enough slots to cross an hour and a day, however dense the schedule.
     let slots: Vec<_> =
         slots.skip(1).take(600).take_while(|at| *at < DateTime::UNIX_EPOCH + TimeDelta::days(3000)).collect();
-    if slots.windows(2).any(|pair| pair[1] - pair[0] < SHORTEST_ON_ACTIONS) {
+    if slots.windows(2).any(|pair| pair[1] - pair[0] < MIN_ACTIONS_INTERVAL) {
         return Err(user_error(
             format!("GitHub runs a schedule at most every 5 minutes, and `{schedule}` is faster"),
             format!("change `loop.schedule` in {CONFIG}"),
@@ -227,7 +210,7 @@ fn check_pace(schedule: &Schedule) -> Result<()> {
     Ok(())
 }
 
-/// This machine's time zone by name, since the schedule and the day's budget go by local time.
+/// The name of this machine's time zone. The schedule and the daily budget use local time.
 fn zone() -> String {
     let linked = || Some(Path::new("/etc/localtime").read_link().ok()?.to_str()?.to_owned());
     let given = std::env::var("TZ").ok().or_else(linked).unwrap_or_default();

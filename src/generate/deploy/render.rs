@@ -32,7 +32,7 @@ fn unit_word(text: &str) -> String {
     format!("\"{}\"", unit_text(text).replace('\\', "\\\\").replace('"', "\\\""))
 }
 
-/// A script as the body of a YAML block, less the first line, which is for the linter.
+/// Indents a script as the body of a YAML block. Its first line is only for the linter, and is dropped.
 fn block(script: &str, depth: usize) -> String {
     let indent = |line: &str| if line.is_empty() { String::new() } else { " ".repeat(depth) + line };
     script.lines().skip(1).map(indent).collect::<Vec<_>>().join("\n")

@@ -1,14 +1,12 @@
 //! Where a job on another machine gets the `scaffold` binary.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
 use reqwest::Url;
 use serde::Serialize;
 
-use super::writable;
+use super::to_text;
 use crate::error::{usage_error, user_error};
 use crate::sys::process;
 use crate::text;
@@ -24,15 +22,15 @@ pub struct Source {
     pub is_arm: bool,
     pub url: Option<String>,
     pub rev: Option<String>,
-    /// Names its release or its cache, and changes with it.
+    /// The name of its release or cache entry. It changes whenever the source does.
     pub key: String,
 }
 
 impl Source {
-    /// With no `from`, it is this very binary.
+    /// Without `from`, the source is the running binary.
     pub fn choose(from: Option<&str>) -> Result<Self> {
         match from {
-            Some(url) if url.contains("://") => Self::repository(&writable(url)?),
+            Some(url) if url.contains("://") => Self::repository(&to_text(url)?),
             Some(path) => Self::binary(&std::path::absolute(path).map_err(|_| usage_error("--from is empty", HINT))?),
             None => Self::binary(&process::own_binary()?),
         }
@@ -40,11 +38,12 @@ impl Source {
 
     fn repository(from: &str) -> Result<Self> {
         let (address, rev) = from.split_once('#').map_or((from, None), |(address, rev)| (address, Some(rev)));
-        let url = Url::parse(address).map_err(|error| usage_error(format!("--from is no URL: {error}"), HINT))?;
+        let url =
+            Url::parse(address).map_err(|error| usage_error(format!("--from is not a valid URL: {error}"), HINT))?;
         if without_credentials(address) != address {
             return Err(usage_error(
-                "--from holds a password or token, which would be committed",
-                "leave it out of the URL",
+                "--from contains a password or token, which would be committed",
+                "remove it from the URL",
             ));
         }
         let rev = rev.filter(|rev| !rev.is_empty()).map(Into::into);
@@ -52,23 +51,20 @@ impl Source {
     }
 
     fn binary(path: &Path) -> Result<Self> {
-        let refuse = |cause: &str| user_error(format!("the job cannot use {}: {cause}", path.display()), HINT);
-        let found = path.metadata().map_err(|error| refuse(&error.to_string()))?;
+        let unusable = |cause: &str| user_error(format!("the job cannot use {}: {cause}", path.display()), HINT);
+        let found = path.metadata().map_err(|error| unusable(&error.to_string()))?;
         if !found.is_file() || found.len() > SIZE_LIMIT {
-            return Err(refuse(&format!("it is not a file of at most {}", text::size(SIZE_LIMIT))));
+            return Err(unusable(&format!("it is not a file of at most {}", text::size(SIZE_LIMIT))));
         }
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|mut file| file.read_to_end(&mut bytes))
-            .map_err(|error| refuse(&error.to_string()))?;
-        // An ELF header names its processor at this offset.
+        let bytes = std::fs::read(path).map_err(|error| unusable(&error.to_string()))?;
+        // An ELF header stores the architecture at this offset.
         let is_arm = match bytes.get(18..20).filter(|_| bytes.starts_with(b"\x7fELF")) {
             Some([0x3e, 0]) => false,
             Some([0xb7, 0]) => true,
-            _ => return Err(refuse("it is not a Linux program for x86-64 or ARM64")),
+            _ => return Err(unusable("it is not a Linux program for x86-64 or ARM64")),
         };
         let sha256 = text::digest(bytes);
-        Ok(Self { file: Some(writable(path)?), is_arm, key: key(&sha256), sha256: Some(sha256), ..Self::default() })
+        Ok(Self { file: Some(to_text(path)?), is_arm, key: key(&sha256), sha256: Some(sha256), ..Self::default() })
     }
 }
 
@@ -76,15 +72,16 @@ fn key(digest: &str) -> String {
     format!("scaffold-{}-{}", env!("CARGO_PKG_VERSION"), &digest[..8])
 }
 
-/// Over HTTP, a token may stand in the user's place as well as the password's.
+/// In an HTTP URL, a token can be the user name as well as the password.
 pub fn without_credentials(address: &str) -> String {
     let Ok(mut url) = Url::parse(address) else { return address.into() };
-    let hides_user = url.scheme().starts_with("http") && !url.username().is_empty();
-    if !hides_user && url.password().is_none() {
+    let has_token = url.scheme().starts_with("http") && !url.username().is_empty();
+    if !has_token && url.password().is_none() {
         return address.into();
     }
+    // These fail only for a URL that cannot contain credentials.
     let _ = url.set_password(None);
-    if hides_user {
+    if has_token {
         let _ = url.set_username("");
     }
     url.into()

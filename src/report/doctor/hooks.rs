@@ -11,8 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Finding, Fix, Patient, or_ok};
-use crate::agent::claude::checkup::{self, Trial};
-use crate::agent::claude::settings::{SHARED, Settings};
+use crate::agent::{self, HookTrial};
 use crate::engine::STATE;
 use crate::error::user_error;
 use crate::model::AlertKind;
@@ -27,17 +26,17 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 pub fn check(patient: &Patient) -> Result<Vec<Finding>> {
     let project = &patient.project;
-    let Ok(settings) = Settings::load(project.root(), SHARED) else {
+    let (setup, settings) = (agent::selected().setup(), agent::profile().settings);
+    let Ok(unwired) = setup.unwired_events(project.root()) else {
         return Ok(vec![Finding::warning(
-            format!("not tried, since {SHARED} cannot be read"),
+            format!("not tried, since {settings} cannot be read"),
             "mend the settings first",
         )]);
     };
     check_state_is_writable(project)?;
     let mut findings = Vec::new();
-    let unwired = settings.unwired_events();
     if !unwired.is_empty() {
-        let what = format!("{SHARED} lacks our hooks for {}, or they were altered", unwired.join(", "));
+        let what = format!("{settings} lacks our hooks for {}, or they were altered", unwired.join(", "));
         findings.push(Finding::fixable(what, Fix::Rewire));
     }
     if !project.path(SHIM).is_file() {
@@ -51,7 +50,7 @@ pub fn check(patient: &Patient) -> Result<Vec<Finding>> {
 
     let scratch = tempfile::tempdir()?;
     let stand_in = stand_in(project, scratch.path())?;
-    let mut trials = checkup::trials(&settings, stand_in.root());
+    let mut trials = setup.hook_trials(project.root(), stand_in.root())?;
     trials.retain(|trial| !unwired.contains(&trial.event));
     let total = trials.len();
     // One cause fails them all, and each may take the whole time limit.
@@ -117,7 +116,7 @@ fn isolate<'a>(command: &'a mut Command, scratch: &Path) -> &'a mut Command {
 }
 
 /// An error finishes the sentence "the Stop hook…".
-fn attempt(trial: &mut Trial, stand_in: &Project, scratch: &Path) -> Result<(), String> {
+fn attempt(trial: &mut HookTrial, stand_in: &Project, scratch: &Path) -> Result<(), String> {
     // A hook with nothing to say is as silent as one that never ran, but it records the config again.
     let store = stand_in.store();
     transcript::wait_for_publisher(stand_in, TIME_LIMIT);
@@ -136,7 +135,7 @@ fn attempt(trial: &mut Trial, stand_in: &Project, scratch: &Path) -> Result<(), 
         Err(format!("reported an error: {alert}"))
     } else if !finished.stdout.is_empty() && serde_json::from_str::<serde_json::Value>(&finished.stdout).is_err() {
         Err(format!("printed something that is not JSON: {}", one_line(&finished.stdout, 100)))
-    } else if trial.is_tick() && !finished.stdout.contains(INTENT) {
+    } else if trial.is_tick && !finished.stdout.contains(INTENT) {
         Err(format!("told a tick nothing about {INTENT}"))
     } else {
         Ok(())

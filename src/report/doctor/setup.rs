@@ -1,12 +1,8 @@
-//! What must be in place before a loop starts.
-
-use std::slice;
+//! Checks on what must be in place before a loop starts.
 
 use anyhow::Result;
 
 use super::{Finding, Fix, Level, Patient, or_ok};
-use crate::agent::claude::checkup;
-use crate::agent::claude::settings::{self, LOCAL, SHARED, Settings};
 use crate::agent::{self, Client};
 use crate::cues::library::Library;
 use crate::error::user_error;
@@ -14,19 +10,19 @@ use crate::facts::Facts;
 use crate::model::AlertKind;
 use crate::store::CONFIG;
 use crate::store::config::Config;
-use crate::text::{count, one_line};
+use crate::text::count;
 use crate::{cues, generate, transcript};
 
 pub fn git(patient: &Patient) -> Result<Vec<Finding>> {
     let git = patient.project.git();
     let version = git.run(["--version"])?;
     if generate::commit::repository(patient.project.root()).is_none() {
-        return Err(user_error("no git repository tracks the project", "`scaffold init` makes one"));
+        return Err(user_error("no git repository tracks the project", "run `scaffold init` to create one"));
     }
     git.run(["status", "--porcelain", "--untracked-files=no", "--", CONFIG])?;
     let busy = transcript::why_git_is_busy(&patient.project)?.map(|cause| {
         let (what, hint) = cause.split_once("; ").unwrap_or((&cause, "see `git status`"));
-        Finding::warning(format!("{what}, so the session log waits"), hint)
+        Finding::warning(format!("{what}, so the session log cannot be committed yet"), hint)
     });
     or_ok(busy.into_iter().collect(), version)
 }
@@ -36,13 +32,9 @@ pub fn identity(patient: &Patient) -> Result<Vec<Finding>> {
     if git.run(["--version"]).is_err() {
         return Ok(Vec::new());
     }
-    let who = git.run(["var", "GIT_COMMITTER_IDENT"]).and(git.run(["var", "GIT_AUTHOR_IDENT"])).map_err(|_| {
-        user_error(
-            "git has no identity (user.name and user.email), so nothing can be committed",
-            "git config --global user.name \"Your Name\" && git config --global user.email you@example.com",
-        )
-    })?;
-    Ok(vec![Finding::ok(who.split_inclusive('>').next().unwrap_or_default())])
+    let author = git.run(["var", "GIT_COMMITTER_IDENT"]).and(git.run(["var", "GIT_AUTHOR_IDENT"]));
+    let author = author.map_err(|_| generate::commit::no_identity("nothing can be committed"))?;
+    Ok(vec![Finding::ok(author.split_inclusive('>').next().unwrap_or_default())])
 }
 
 fn find_client(patient: &Patient) -> Result<Client> {
@@ -51,34 +43,22 @@ fn find_client(patient: &Patient) -> Result<Client> {
 
 pub fn client(patient: &Patient) -> Result<Vec<Finding>> {
     Ok(vec![match find_client(patient) {
-        Ok(client) => Finding::ok(format!("Claude Code {}", agent::selected().check_version(&client)?)),
+        Ok(client) => Finding::ok(format!("{} {}", agent::profile().name, agent::selected().check_version(&client)?)),
         Err(error) => Finding { level: Level::Warning, ..Finding::of(&error) },
     }])
 }
 
 pub fn trust(patient: &Patient) -> Result<Vec<Finding>> {
-    Ok(vec![if settings::is_trusted(patient.project.root()) {
-        Finding::ok("Claude Code trusts this folder")
-    } else {
-        Finding::warning(
-            "Claude Code does not trust this folder yet: `start` will ask, and `run` ignores its `permissions.allow`",
-            "run `scaffold start`, and accept the dialog",
-        )
+    Ok(vec![match agent::selected().setup().check_trust(patient.project.root()) {
+        Ok(()) => Finding::ok(format!("{} trusts this folder", agent::profile().name)),
+        Err(error) => Finding { level: Level::Warning, ..Finding::of(&error) },
     }])
 }
 
 pub fn settings(patient: &Patient) -> Result<Vec<Finding>> {
-    let root = patient.project.root();
-    let unreadable = [SHARED, LOCAL].into_iter().filter_map(|name| Settings::load(root, name).err());
-    let mut findings: Vec<_> = unreadable.map(|error| Finding::of(&error)).collect();
-    if let (true, Ok(client)) = (findings.is_empty(), find_client(patient)) {
-        findings.extend(checkup::rejected_settings(&client, root)?.iter().map(|fault| {
-            let hint = "correct it by hand: for one wrong value, Claude Code may ignore the whole file, hooks included";
-            Finding::problem(one_line(fault, 300), hint)
-        }));
-    }
-    findings.extend(checkup::check_hooks_are_on(root).err().map(|error| Finding::of(&error)));
-    or_ok(findings, "valid, and hooks are on")
+    let errors =
+        agent::selected().setup().settings_errors(patient.project.root(), find_client(patient).ok().as_ref())?;
+    or_ok(errors.iter().map(Finding::of).collect(), "valid, and hooks are on")
 }
 
 pub fn config(patient: &Patient) -> Result<Vec<Finding>> {
@@ -88,42 +68,36 @@ pub fn config(patient: &Patient) -> Result<Vec<Finding>> {
 pub fn cues(patient: &Patient) -> Result<Vec<Finding>> {
     let Patient { project, config, clock } = patient;
     let library = Library::read(project, config);
-    let flaws = cues::lint(&Facts::new(project, config, clock.now()), &library);
-    let mut findings: Vec<_> = flaws
+    let diagnostics = cues::lint(&Facts::new(project, config, clock.now()), &library);
+    let mut findings: Vec<_> = diagnostics
         .into_iter()
-        .map(|(file, flaw)| Finding::problem(format!("{file}:{}: {}", flaw.line, flaw.what), flaw.hint))
+        .map(|(file, diagnostic)| {
+            Finding::problem(format!("{file}:{}: {}", diagnostic.line, diagnostic.what), diagnostic.hint)
+        })
         .collect();
-    // Some faults show only when a cue runs, and this one may have been mended since.
+    // Some errors appear only when a cue runs, and this one may have been fixed since.
     if let (true, Some(alert)) = (findings.is_empty(), patient.state().unwrap_or_default().alert(AlertKind::Cue)) {
         findings.push(Finding::warning(format!("when cues last ran: {alert}"), "try it with `scaffold cues test`"));
     }
-    or_ok(findings, format!("{}, all sound", count(library.entries.len(), "cue")))
+    or_ok(findings, format!("{}, all valid", count(library.entries.len(), "cue")))
 }
 
 pub fn parents(patient: &Patient) -> Result<Vec<Finding>> {
-    let root = patient.project.root();
-    let files: Vec<Settings> = [SHARED, LOCAL].into_iter().flat_map(|name| Settings::load(root, name)).collect();
-    let above = settings::parent_instructions(root);
-    let is_kept_out = |path| {
-        files.iter().any(|file| {
-            let mut excluding = file.clone();
-            excluding.set_excluded(slice::from_ref(path), true);
-            excluding == *file
-        })
-    };
-    // `prepare` writes this machine's paths only to a file that git ignores.
-    let is_fixable =
-        || Settings::load(root, LOCAL).is_ok() && patient.project.git().run(["check-ignore", "-q", LOCAL]).is_ok();
-    let leak = |path: &std::path::PathBuf| {
-        let what = format!("{} is in a parent folder, and is loaded into this project's sessions", path.display());
+    let (root, setup) = (patient.project.root(), agent::selected().setup());
+    let local = setup.profile().local_settings;
+    // `prepare` writes this machine's paths only to a valid file that git ignores.
+    let is_fixable = || setup.edit_settings(root, local, &[]).is_ok() && generate::commit::is_ignored(root, local);
+    let finding = |path: &std::path::PathBuf| {
+        let message = format!("{} is in a parent folder, and is loaded into this project's sessions", path.display());
         if is_fixable() {
-            return Finding::fixable(what, Fix::Prepare);
+            return Finding::fixable(message, Fix::Prepare);
         }
-        Finding::problem(
-            what,
-            format!("make sure that {LOCAL} is valid and that git ignores it, then {}", super::BY_FIX),
-        )
+        Finding::problem(message, format!("make sure that {local} is valid and ignored by git, then {}", super::BY_FIX))
     };
-    let what = if above.is_empty() { "no CLAUDE.md above the project" } else { "their instructions are kept out" };
-    or_ok(above.iter().filter(|path| !is_kept_out(path)).map(leak).collect(), what)
+    let files = setup.parent_instructions(root);
+    let summary = match files.is_empty() {
+        true => format!("no {} above the project", setup.profile().instructions[0]),
+        false => "their instructions are excluded".into(),
+    };
+    or_ok(files.iter().filter(|path| !setup.is_excluded(root, path)).map(finding).collect(), summary)
 }
