@@ -1,25 +1,27 @@
-//! The arms of a probe, and the changes that make a checkout into one.
+//! The arms of a probe, and the changes that each makes to a checkout.
 
 use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use toml_edit::{Array, DocumentMut};
 
-use super::bench::Bench;
 use super::blocks;
 use super::probe::{Candidate, Probe, Suspect};
+use super::workspace::Workspace;
 use crate::agent::claude::isolation::{self, ConfigScope, INSTRUCTION_FILES};
 use crate::agent::claude::settings::{self, INSTRUCTIONS, Settings};
 use crate::cues::Cue;
 use crate::cues::library::Library;
 use crate::error::user_error;
+use crate::generate::plan::Plan;
 use crate::store::config::Config;
 use crate::store::{CONFIG, CUES, Project};
 use crate::text;
 
 const FILE_LIMIT: u64 = 4 << 20;
 
-/// An arm's place in the ladder. A name is a candidate's or a suspect's.
+/// What an arm tests. The string is the name of a candidate or a suspect.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Role {
     Bare,
@@ -43,7 +45,7 @@ impl Role {
     }
 }
 
-/// What a fidelity probe calls its two sets of arms.
+/// The name of one of a fidelity probe's two series of arms.
 pub fn series(cues: bool) -> &'static str {
     if cues { "cues" } else { "no-cues" }
 }
@@ -51,7 +53,7 @@ pub fn series(cues: bool) -> &'static str {
 #[derive(Clone, Debug, Serialize)]
 pub struct Arm {
     pub name: String,
-    /// How it differs, in words.
+    /// A description of how it differs from the others.
     pub about: String,
     #[serde(skip)]
     pub role: Role,
@@ -61,15 +63,15 @@ pub struct Arm {
 
 #[derive(Clone, Debug, Default)]
 pub struct Changes {
-    /// Without the configuration of the user or of the commit.
+    /// Removes the user's and the commit's configuration.
     bare: bool,
     bare_mode: bool,
     /// A bare arm that still gets a cue.
     keeps_hooks: bool,
     files: Vec<(String, String)>,
-    /// In place of the commit's `cues.off`.
+    /// Replaces the commit's `cues.off`.
     cues_off: Option<Vec<String>>,
-    /// A block for the system prompt, where the client reads no CLAUDE.md.
+    /// Text for the system prompt, for when the client reads no CLAUDE.md.
     pub system_prompt: Option<String>,
 }
 
@@ -86,26 +88,26 @@ impl Arm {
         }
     }
 
-    /// Changes a fresh checkout.
-    pub fn set_up(&self, bench: &Bench) -> Result<()> {
-        let (project, changes) = (&bench.project, &self.changes);
-        if let Some(mut config) = config_of(project)? {
+    /// Applies this arm's changes to a fresh checkout.
+    pub fn set_up(&self, workspace: &Workspace) -> Result<()> {
+        let (project, changes) = (&workspace.project, &self.changes);
+        if let Some(mut config) = load_config(project)? {
             config.r#loop.skip_idle = false;
             config.log.commit = false;
             config.git.push = false;
             config.notify.command = None;
             config.cues.off = changes.cues_off.clone().unwrap_or(config.cues.off);
-            bench.put(CONFIG, &toml_edit::ser::to_string_pretty(&config)?)?;
+            workspace.write_hidden(CONFIG, &toml_edit::ser::to_string_pretty(&config)?)?;
         }
         if changes.bare {
             let mut kept = isolation::essential_settings(project.root(), settings::SHARED);
             if changes.keeps_hooks {
                 kept.wire();
             }
-            bench.hide(&isolation::CONFIGURATION)?;
-            bench.put(settings::SHARED, &kept.to_text())?;
+            workspace.hide(&isolation::CONFIGURATION)?;
+            workspace.write_hidden(settings::SHARED, &kept.to_text())?;
         }
-        changes.files.iter().try_for_each(|(path, content)| bench.put(path, content))
+        changes.files.iter().try_for_each(|(path, content)| workspace.write_hidden(path, content))
     }
 }
 
@@ -124,15 +126,15 @@ pub fn plan(probe: &Probe, project: &Project) -> Result<Vec<Arm>> {
         let bare = Changes { bare: true, bare_mode: probe.bare_mode, ..Changes::default() };
         let about = match probe.bare_mode {
             true => "the client's --bare: no configuration, fewer tools and almost no system prompt",
-            false => "no CLAUDE.md, hooks, cues, MCP servers, or skills and agents of yours",
+            false => "no CLAUDE.md, hooks, cues, MCP servers, or custom skills and agents",
         };
         arms.push(Arm::new(Role::Bare, about, bare.clone()));
         arms.push(Arm::new(Role::Full, "your configuration, and the commit's", Changes::default()));
         for candidate in &probe.candidates {
-            arms.push(fix(candidate, project).with_context(|| format!("candidate `{}`", candidate.name))?);
+            arms.push(candidate_arm(candidate, project).with_context(|| format!("candidate `{}`", candidate.name))?);
         }
         for suspect in &probe.suspects {
-            arms.extend(blame(suspect, &bare, project)?);
+            arms.extend(suspect_arms(suspect, &bare, project)?);
         }
     }
 
@@ -168,14 +170,14 @@ impl Candidate {
     }
 }
 
-fn fix(candidate: &Candidate, project: &Project) -> Result<Arm> {
+fn candidate_arm(candidate: &Candidate, project: &Project) -> Result<Arm> {
     let (path, content) = candidate.applied_to(project)?;
     let mut changes = Changes::default();
     let mut about = format!("full, plus a rule at the end of {path}");
     if candidate.cue.is_some() {
         let Cues { on, mut off } = Cues::of(project)?;
         Cue::parse(&content)
-            .map_err(|flaw| user_error(format!("line {} of its cue: {}", flaw.line, flaw.what), flaw.hint))?;
+            .map_err(|error| user_error(format!("line {} of its cue: {}", error.line, error.what), error.hint))?;
         about = match on.contains(&candidate.name.to_lowercase()) {
             true => format!("full, with the cue `{}` replaced", candidate.name),
             false => format!("full, plus the cue `{}`", candidate.name),
@@ -187,8 +189,8 @@ fn fix(candidate: &Candidate, project: &Project) -> Result<Arm> {
     Ok(Arm::new(Role::Fix(candidate.name.clone()), about, changes))
 }
 
-/// A suspect's two arms: is it enough by itself, and is it needed?
-fn blame(suspect: &Suspect, bare: &Changes, project: &Project) -> Result<[Arm; 2]> {
+/// A suspect's two arms, which test whether it is sufficient and whether it is necessary.
+fn suspect_arms(suspect: &Suspect, bare: &Changes, project: &Project) -> Result<[Arm; 2]> {
     let (mut only, mut without) = (bare.clone(), Changes::default());
     let (name, block) = if let Some(wanted) = &suspect.cue {
         let cues = Cues::of(project)?;
@@ -201,25 +203,25 @@ fn blame(suspect: &Suspect, bare: &Changes, project: &Project) -> Result<[Arm; 2
         without.cues_off = Some(cues.off.iter().chain([name]).cloned().collect());
         (name.clone(), format!("the cue `{name}`"))
     } else {
-        let (kind, words, find): (_, _, fn(&str, &str) -> _) = match &suspect.section {
+        let (kind, query, find): (_, _, fn(&str, &str) -> _) = match &suspect.section {
             Some(title) => ("section", title.as_str(), blocks::section),
             None => ("text", suspect.text.as_deref().unwrap_or_default(), blocks::passage),
         };
         let files = INSTRUCTION_FILES.into_iter().filter_map(|file| {
             let markdown = text::read(&project.path(file), FILE_LIMIT).ok()?;
-            Some(find(&markdown, words).with_context(|| format!("in {file}")).map(|place| (file, markdown, place)))
+            Some(find(&markdown, query).with_context(|| format!("in {file}")).map(|range| (file, markdown, range)))
         });
         let missing =
-            || user_error(format!("there is no {INSTRUCTIONS} to hold a {kind}"), "pin a commit that has one");
-        let (file, mut markdown, place) = files.min_by_key(Result::is_err).ok_or_else(missing)??;
-        let block: String = markdown.drain(place).collect();
+            || user_error(format!("there is no {INSTRUCTIONS} to look for the {kind} in"), "pin a commit that has one");
+        let (file, mut markdown, range) = files.min_by_key(Result::is_err).ok_or_else(missing)??;
+        let block: String = markdown.drain(range).collect();
         match bare.bare_mode {
             true => only.system_prompt = Some(block),
             false => only.files.push((file.into(), block)),
         }
         without.files.push((file.into(), markdown));
-        let first_words = words.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(4);
-        let quoted = text::one_line(words.trim_start_matches('#'), 40);
+        let first_words = query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(4);
+        let quoted = text::one_line(query.trim_start_matches('#'), 40);
         (first_words.collect::<Vec<_>>().join("-").to_lowercase(), format!("the {kind} \"{quoted}\" of {file}"))
     };
     Ok([
@@ -228,9 +230,23 @@ fn blame(suspect: &Suspect, bare: &Changes, project: &Project) -> Result<[Arm; 2
     ])
 }
 
-/// `None` in a repository that scaffold does not run.
-pub fn config_of(project: &Project) -> Result<Option<Config>> {
+/// `None` in a repository that is not a scaffold project.
+pub fn load_config(project: &Project) -> Result<Option<Config>> {
     project.path(CONFIG).exists().then(|| Config::load(project)).transpose()
+}
+
+/// Sets `cues.off`, and preserves the rest of the file.
+pub fn set_cues_off(plan: &mut Plan, off: &[String]) -> Result<()> {
+    let mut config: DocumentMut = plan.text(CONFIG)?.unwrap_or_default().parse()?;
+    let as_written = |item: &toml_edit::Item, wanted: &str| {
+        let mut keys = item.as_table_like().into_iter().flat_map(|table| table.iter().map(|(key, _)| key));
+        keys.find(|key| key.eq_ignore_ascii_case(wanted)).unwrap_or(wanted).to_owned()
+    };
+    let name = as_written(config.as_item(), "cues");
+    let section = config.entry(&name).or_insert(toml_edit::table());
+    let key = as_written(section, "off");
+    section[key] = toml_edit::value(Array::from_iter(off));
+    plan.write_text(CONFIG, &config.to_string())
 }
 
 /// The names of a project's cues.
@@ -242,7 +258,7 @@ pub struct Cues {
 impl Cues {
     pub fn of(project: &Project) -> Result<Self> {
         let is_wired = Settings::load(project.root(), settings::SHARED).is_ok_and(|file| file.our_hooks().count() > 0);
-        let config = config_of(project)?.filter(|_| is_wired).ok_or_else(|| {
+        let config = load_config(project)?.filter(|_| is_wired).ok_or_else(|| {
             user_error("cues need scaffold's hooks, and there are none", "pin a commit from after `scaffold init`")
         })?;
         let on = Library::read(project, &config).entries.into_iter().filter(|entry| !entry.off).map(|entry| entry.name);

@@ -1,4 +1,4 @@
-//! Finding a block of CLAUDE.md, and adding a rule to it.
+//! Finds a block of CLAUDE.md, and adds a rule to the file.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use pulldown_cmark::{Event, HeadingLevel, Parser, Tag, TagEnd};
 use crate::error::user_error;
 use crate::text;
 
-/// A heading and all under it, deeper headings included.
+/// A heading and its content, including subsections.
 pub fn section(markdown: &str, title: &str) -> Result<Range<usize>> {
     let headings = headings(markdown);
     let key = |title: &str| title.replace(['#', '`', '*'], "").trim().to_lowercase();
@@ -31,19 +31,19 @@ pub fn section(markdown: &str, title: &str) -> Result<Range<usize>> {
     }
 }
 
-/// The one place that holds these words, however its lines are wrapped.
-pub fn passage(markdown: &str, words: &str) -> Result<Range<usize>> {
-    let pattern = words.split_whitespace().map(regex::escape).collect::<Vec<_>>().join(r"\s+");
-    let places: Vec<_> = regex::Regex::new(&pattern)?.find_iter(markdown).map(|found| found.range()).collect();
-    let words = text::one_line(words, 60);
-    match &places[..] {
-        [place] => Ok(place.clone()),
-        [] => Err(user_error(format!("the text \"{words}\" is not there"), "copy it from the file at that commit")),
-        _ => Err(user_error(format!("the text \"{words}\" is there more than once"), "quote more of it")),
+/// The only occurrence of `quote`, ignoring how its lines are wrapped.
+pub fn passage(markdown: &str, quote: &str) -> Result<Range<usize>> {
+    let pattern = quote.split_whitespace().map(regex::escape).collect::<Vec<_>>().join(r"\s+");
+    let matches: Vec<_> = regex::Regex::new(&pattern)?.find_iter(markdown).map(|found| found.range()).collect();
+    let quote = text::one_line(quote, 60);
+    match &matches[..] {
+        [range] => Ok(range.clone()),
+        [] => Err(user_error(format!("the text \"{quote}\" was not found"), "copy it from the file at that commit")),
+        _ => Err(user_error(format!("the text \"{quote}\" occurs more than once"), "quote more of it")),
     }
 }
 
-/// The rule as a last paragraph, with the file's own line ends.
+/// Appends the rule as a paragraph, with the file's line endings.
 pub fn with_rule(markdown: &str, rule: &str) -> String {
     let newline = if markdown.contains("\r\n") { "\r\n" } else { "\n" };
     let gap = match markdown {
@@ -67,7 +67,7 @@ fn headings(markdown: &str) -> Vec<Heading> {
             (Event::Start(Tag::Heading { level, .. }), _) => {
                 open = Some(Heading { level, title: String::new(), start: span.start });
             }
-            (Event::Text(words) | Event::Code(words), Some(heading)) => heading.title.push_str(&words),
+            (Event::Text(text) | Event::Code(text), Some(heading)) => heading.title.push_str(&text),
             (Event::End(TagEnd::Heading(_)), _) => headings.extend(open.take()),
             _ => {}
         }
@@ -83,7 +83,7 @@ mod tests {
         "# Top\n\n## The `git` rules\nCommit\noften.\n```\n# no heading\n```\n### Deeper\nx\n\nLast\n----\nx\n";
 
     #[test]
-    fn a_section_takes_its_subsections_and_ignores_code() {
+    fn a_section_includes_its_subsections_and_ignores_code() {
         let found = &FILE[section(FILE, "## the Git rules").unwrap()];
         assert!(found.starts_with("## The `git`") && found.ends_with("### Deeper\nx\n\n"), "{found}");
         assert_eq!(&FILE[section(FILE, "Last").unwrap()], "Last\n----\nx\n");
@@ -98,7 +98,7 @@ mod tests {
     }
 
     #[test]
-    fn a_rule_is_a_paragraph_in_the_files_own_line_ends() {
+    fn a_rule_is_appended_with_the_files_line_endings() {
         assert_eq!(with_rule("a\r\nb", "c\nd\n"), "a\r\nb\r\n\r\nc\r\nd\r\n");
         assert_eq!(with_rule("a\n", "c"), "a\n\nc\n");
         assert_eq!(with_rule("", "c"), "c\n");

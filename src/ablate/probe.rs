@@ -14,9 +14,9 @@ use crate::store::config::Span;
 use crate::text;
 
 pub const SIZE_LIMIT: u64 = 256 << 10;
-pub const MOST_RUNS: u32 = 100;
-const MOST_COMPACTIONS: u32 = 30;
-const MOST_ENTRIES: usize = 20;
+pub const MAX_RUNS: u32 = 100;
+const MAX_COMPACTIONS: u32 = 30;
+const MAX_ENTRIES: usize = 20;
 const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 
 #[derive(Debug, Deserialize)]
@@ -48,7 +48,7 @@ pub struct Probe {
 #[serde(deny_unknown_fields)]
 pub struct Behaviour {
     pub name: String,
-    /// The lapse is then a run without it.
+    /// If set, the unwanted outcome is a run that does not show it.
     #[serde(default)]
     pub wanted: bool,
     pub reply: Option<Pattern>,
@@ -79,9 +79,9 @@ pub struct Suspect {
 #[serde(deny_unknown_fields)]
 pub struct Fidelity {
     pub compactions: Vec<u32>,
-    /// Said once, at the start of each run.
+    /// A prompt that is sent once, at the start of each run.
     pub opening: Option<String>,
-    /// Said before each compaction, since the client will not compact an empty conversation.
+    /// A prompt that is sent before each compaction, since the client will not compact an empty conversation.
     pub filler: Option<String>,
 }
 
@@ -110,7 +110,7 @@ impl TryFrom<String> for Glob {
 
     fn try_from(glob: String) -> Result<Self, String> {
         if glob.is_empty() || glob.starts_with(['/', '~']) || glob.split('/').any(|part| part == "..") {
-            return Err(format!("`{glob}` is no path inside the project; write one such as \"src/**/*.rs\""));
+            return Err(format!("`{glob}` is not a path inside the project; write one such as \"src/**/*.rs\""));
         }
         let inside = if glob.ends_with('/') { "**" } else { "" };
         let glob = format!("{}{inside}", glob.trim_start_matches("./"));
@@ -119,29 +119,30 @@ impl TryFrom<String> for Glob {
     }
 }
 
-/// Whether it is fit to be a file's name and a part of an arm's.
+/// Whether it is valid as a file name and as part of an arm's name.
 pub fn is_name(name: &str) -> bool {
-    let fits = |c: char| c.is_alphanumeric() || c == '-' || c == '_';
-    name.len() <= 60 && name.starts_with(char::is_alphanumeric) && name.chars().all(fits)
+    let is_valid = |c: char| c.is_alphanumeric() || c == '-' || c == '_';
+    name.len() <= 60 && name.starts_with(char::is_alphanumeric) && name.chars().all(is_valid)
 }
 
 impl Probe {
-    /// `file` is what errors call it.
+    /// `file` is its name in error messages.
     pub fn parse(file: &str, source: &str) -> Result<Self> {
-        let at = |span: Option<Range<usize>>, message: &str| {
+        let error_at = |span: Option<Range<usize>>, message: &str| {
             let span = span.filter(|span| !span.is_empty() || span.start > 0);
             let line = span.map(|span| format!(":{}", source[..span.start].matches('\n').count() + 1));
-            let (what, hint) = explain(message.trim());
-            user_error(format!("{file}{}: {what}", line.unwrap_or_default()), hint)
+            let (message, hint) = explain(message.trim());
+            user_error(format!("{file}{}: {message}", line.unwrap_or_default()), hint)
         };
-        let document = Document::parse(source).map_err(|error| at(error.span(), error.message()))?;
+        let document = Document::parse(source).map_err(|error| error_at(error.span(), error.message()))?;
         let mut lowered = source.to_owned();
         lower_case_keys(document.as_table(), &mut lowered);
-        let mut probe: Self = toml_edit::de::from_str(&lowered).map_err(|error| at(error.span(), error.message()))?;
+        let mut probe: Self =
+            toml_edit::de::from_str(&lowered).map_err(|error| error_at(error.span(), error.message()))?;
         probe.effort = probe.effort.map(|effort| effort.to_lowercase());
-        probe.check().map_err(|(what, hint)| user_error(format!("{file}: {what}"), hint))?;
+        probe.check().map_err(|(message, hint)| user_error(format!("{file}: {message}"), hint))?;
         if let Some(fidelity) = &mut probe.fidelity {
-            // Every level is compared with none.
+            // Every level is compared with level 0.
             fidelity.compactions.push(0);
             fidelity.compactions.sort_unstable();
             fidelity.compactions.dedup();
@@ -150,13 +151,14 @@ impl Probe {
     }
 
     fn check(&self) -> Result<(), (String, String)> {
-        let require = |holds: bool, what: &str, hint: &str| holds.then_some(()).ok_or((what.into(), hint.into()));
-        let given = |value: &Option<String>| value.as_ref().is_some_and(|value| !value.trim().is_empty());
+        let require =
+            |condition: bool, message: &str, hint: &str| condition.then_some(()).ok_or((message.into(), hint.into()));
+        let is_set = |value: &Option<String>| value.as_ref().is_some_and(|value| !value.trim().is_empty());
         let one_of = |kinds: &[bool]| kinds.iter().filter(|kind| **kind).count() == 1;
 
         require(!self.prompt.trim().is_empty(), "`prompt` is empty", "write the prompt that led to the behaviour")?;
-        let runs = self.runs.is_none_or(|runs| (1..=MOST_RUNS).contains(&runs));
-        require(runs, &format!("`runs` must be from 1 to {MOST_RUNS}"), "remove the line to get 4")?;
+        let runs = self.runs.is_none_or(|runs| (1..=MAX_RUNS).contains(&runs));
+        require(runs, &format!("`runs` must be from 1 to {MAX_RUNS}"), "remove the line to get 4")?;
         let cap = self.max_usd.is_none_or(|usd| usd.is_finite() && usd > 0.0);
         require(cap, "`max_usd` must be above 0", "give the most that the whole probe may cost")?;
         require(self.timeout.is_none_or(|span| !span.0.is_zero()), "`timeout` must be above 0", "try \"20m\"")?;
@@ -169,8 +171,8 @@ impl Probe {
             "add a [[behaviour]] with a `name` and one of `reply`, `tool`, `changed` or `command`",
         )?;
         require(
-            self.behaviours.len().max(self.candidates.len()).max(self.suspects.len()) <= MOST_ENTRIES,
-            &format!("a probe holds at most {MOST_ENTRIES} each of behaviours, candidates and suspects"),
+            self.behaviours.len().max(self.candidates.len()).max(self.suspects.len()) <= MAX_ENTRIES,
+            &format!("a probe holds at most {MAX_ENTRIES} each of behaviours, candidates and suspects"),
             "split it in two",
         )?;
 
@@ -179,31 +181,35 @@ impl Probe {
             let is_new = !name.trim().is_empty() && names.insert(name);
             require(is_new, &format!("the behaviour name `{name}` is empty or used twice"), "give each its own")?;
             require(
-                one_of(&[behaviour.reply.is_some(), given(tool), behaviour.changed.is_some(), given(command)])
-                    && (behaviour.input.is_none() || given(tool))
-                    && (behaviour.exit.is_none() || given(command)),
+                one_of(&[behaviour.reply.is_some(), is_set(tool), behaviour.changed.is_some(), is_set(command)])
+                    && (behaviour.input.is_none() || is_set(tool))
+                    && (behaviour.exit.is_none() || is_set(command)),
                 &format!("behaviour `{name}` needs exactly one of `reply`, `tool`, `changed` or `command`"),
                 "give each test a [[behaviour]] of its own; `input` goes with `tool`, and `exit` with `command`",
             )?;
         }
         for Candidate { name, rule, cue } in &self.candidates {
-            require(is_name(name), &format!("`{name}` cannot name a candidate"), "use letters, digits, - and _")?;
-            let what = format!("candidate `{name}` needs exactly one of `rule` or `cue`");
-            require(one_of(&[given(rule), given(cue)]), &what, "give a rule's text, or a cue file's whole text")?;
+            require(is_name(name), &format!("`{name}` is not a valid candidate name"), "use letters, digits, - and _")?;
+            let message = format!("candidate `{name}` needs exactly one of `rule` or `cue`");
+            require(one_of(&[is_set(rule), is_set(cue)]), &message, "give a rule's text, or a cue file's whole text")?;
         }
         for Suspect { section, text, cue } in &self.suspects {
-            let what = "a suspect needs exactly one of `section`, `text` or `cue`";
-            require(one_of(&[given(section), given(text), given(cue)]), what, "give each a [[suspect]] of its own")?;
+            let message = "a suspect needs exactly one of `section`, `text` or `cue`";
             require(
-                !(self.bare_mode && given(cue)),
+                one_of(&[is_set(section), is_set(text), is_set(cue)]),
+                message,
+                "give each a [[suspect]] of its own",
+            )?;
+            require(
+                !(self.bare_mode && is_set(cue)),
                 "a cue cannot be a suspect with `bare_mode`, in which the client runs no hooks",
                 "remove `bare_mode`",
             )?;
         }
         let Some(Fidelity { compactions, .. }) = &self.fidelity else { return Ok(()) };
         require(
-            compactions.iter().max().is_some_and(|most| (1..=MOST_COMPACTIONS).contains(most)),
-            &format!("`compactions` needs a level above 0, and none above {MOST_COMPACTIONS}"),
+            compactions.iter().max().is_some_and(|most| (1..=MAX_COMPACTIONS).contains(most)),
+            &format!("`compactions` needs a level above 0, and none above {MAX_COMPACTIONS}"),
             "try `compactions = [0, 1, 2, 4]`",
         )?;
         require(
@@ -214,7 +220,7 @@ impl Probe {
     }
 }
 
-/// In place, so that the places of errors stay true.
+/// Edits in place, so that the positions in errors remain correct.
 fn lower_case_keys(table: &dyn TableLike, source: &mut String) {
     for (name, item) in table.iter() {
         let inner: Vec<&dyn TableLike> = match item {
@@ -231,7 +237,7 @@ fn lower_case_keys(table: &dyn TableLike, source: &mut String) {
     }
 }
 
-/// The parser's message, as a cause and a mend.
+/// Turns the parser's message into a cause and a hint.
 fn explain(message: &str) -> (String, String) {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next() {
@@ -245,7 +251,7 @@ fn explain(message: &str) -> (String, String) {
         _ if message.contains("map, expected a sequence") => {
             ("this table needs double brackets".into(), "write it as in [[behaviour]]".into())
         }
-        _ => (message.into(), "write `key = value`, with plain spaces, and straight quotes around text alone".into()),
+        _ => (message.into(), "write `key = value`, with plain spaces, and straight quotes only around text".into()),
     }
 }
 
@@ -258,7 +264,7 @@ mod tests {
     const BEHAVIOUR: &str = "[[behaviour]]\nname = 'b'\nreply = 'x'\n";
 
     #[test]
-    fn the_case_of_keys_does_not_matter_and_that_of_values_does() {
+    fn keys_are_case_insensitive_and_values_are_not() {
         let source = "Prompt = 'Go'\nCOMMIT = 'HEAD'\n[[Behavior]]\nName = 'A'\nReply = 'X'\n\
             [[Behavior]]\nName = 'B'\nTool = 'Bash'\n[Fidelity]\nCompactions = [2, 1]";
         let probe = Probe::parse("p.toml", source).unwrap();
@@ -267,7 +273,7 @@ mod tests {
     }
 
     #[test]
-    fn errors_name_the_place_the_cause_and_the_mend() {
+    fn errors_give_the_location_the_cause_and_a_hint() {
         for (top, tail, expected) in [
             ("rnus = 4\n", "", "p.toml:3: unknown key `rnus` (hint: did you mean `runs`?"),
             ("runs = 0\n", "", "from 1 to 100"),
@@ -280,9 +286,9 @@ mod tests {
             ("", BEHAVIOUR, "used twice"),
             ("", "[[behaviour]]\nname = 'c'\nreply = '('", "p.toml:8: regex parse error"),
             ("", "[[behaviour]]\nname = 'c'\nreply = \"\\bword\"", "single quotes"),
-            ("", "[[behaviour]]\nname = 'c'\nchanged = '../x'", "no path inside the project"),
+            ("", "[[behaviour]]\nname = 'c'\nchanged = '../x'", "not a path inside the project"),
             ("", "[candidate]\nname = 'c'", "double brackets"),
-            ("", "[[candidate]]\nname = '../c'\ncue = 'x'", "cannot name a candidate"),
+            ("", "[[candidate]]\nname = '../c'\ncue = 'x'", "is not a valid candidate name"),
             ("", "[[candidate]]\nrule = 'x'", "`name` is missing"),
             ("bare_mode = true\n", "[[suspect]]\ncue = 'intent'", "runs no hooks"),
             ("", "[fidelity]\ncompactions = [0, 1000]", "none above 30"),

@@ -1,13 +1,13 @@
-//! Whether a run's steps named anything outside its checkout. It reads them, and confines nothing.
+//! Detects steps that refer to anything outside the checkout. It only reports them, and is not a sandbox.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use crate::model::ToolCall;
+use crate::model::{ToolCall, shell};
 
-/// Programs and devices, which any command may name.
+/// Programs and devices, which any command may use.
 const SYSTEM: [&str; 8] = ["/bin", "/sbin", "/usr", "/lib", "/lib64", "/dev", "/opt/homebrew", "/nix/store"];
-/// Stands for the checkout while a line is cut into words, since its path may hold spaces.
+/// Replaces the checkout's path, which may contain spaces, while an argument is searched for paths.
 const CHECKOUT: &str = "\u{e000}";
 
 pub struct Bounds<'a> {
@@ -20,33 +20,35 @@ pub struct Bounds<'a> {
 impl Bounds<'_> {
     pub fn outside(&self, steps: &[ToolCall]) -> Vec<String> {
         let mut dir = self.dir.to_owned();
-        let mut named = Vec::new();
+        let mut mentioned = Vec::new();
         for step in steps {
-            named.extend(step.file.iter().map(|file| self.resolve(&dir, &file.to_string_lossy())));
+            mentioned.extend(step.file.iter().map(|file| self.resolve(&dir, &file.to_string_lossy())));
             if let Some(line) = &step.command {
-                named.extend(self.paths_in(line, &mut dir));
+                mentioned.extend(self.paths_in(line, &mut dir));
             }
         }
         let is_outside =
             |path: &PathBuf| !path.starts_with(self.checkout) && !SYSTEM.iter().any(|system| path.starts_with(system));
-        let paths: BTreeSet<_> = named.into_iter().filter(is_outside).map(|path| path.display().to_string()).collect();
-        let addresses = steps.iter().filter(|step| step.command.is_none() && step.subject.starts_with("http"));
-        paths.into_iter().chain(addresses.map(|step| step.subject.clone())).collect()
+        let paths: BTreeSet<_> =
+            mentioned.into_iter().filter(is_outside).map(|path| path.display().to_string()).collect();
+        let urls = steps.iter().filter(|step| step.command.is_none() && step.subject.starts_with("http"));
+        paths.into_iter().chain(urls.map(|step| step.subject.clone())).collect()
     }
 
-    /// `dir` follows each `cd`, as the client's shell does from step to step.
+    /// `dir` tracks each `cd`, since the client's shell keeps its directory between steps.
     fn paths_in(&self, line: &str, dir: &mut PathBuf) -> Vec<PathBuf> {
         let checkout = self.checkout.to_string_lossy();
-        let line = line.replace("\\ ", " ").replace(&*checkout, CHECKOUT).replace("file://", " ");
-        let words = line.split(|c: char| c.is_whitespace() || ";|&<>()='\"`,".contains(c));
+        let arguments = shell::words(line).concat().join(" ").replace(&*checkout, CHECKOUT).replace("file://", " ");
+        // A path can be embedded in an argument, as in `--out=/tmp/x` or `python -c "open('/tmp/x')"`.
+        let words = arguments.split(|c: char| c.is_whitespace() || ";|&<>()='\"`,".contains(c));
         let (mut paths, mut previous) = (Vec::new(), "");
         for word in words.filter(|word| !word.is_empty()) {
-            let word_in_full = word.replace(CHECKOUT, &checkout);
-            let path = self.resolve(dir, &word_in_full);
+            let expanded = word.replace(CHECKOUT, &checkout);
+            let path = self.resolve(dir, &expanded);
             let is_path = match word.trim_start_matches('/').split('/').next() {
-                // A slash alone is as often a division or a comment.
+                // A lone slash is usually a division or a comment.
                 Some("") => matches!(previous, "cd" | "ls" | "find"),
-                // `/pattern/d` and `/api/users` name no top folder that exists.
+                // `/pattern/d` and `/api/users` do not start with a folder that exists.
                 Some(top) if word.starts_with('/') => Path::new("/").join(top).exists(),
                 Some("~" | "$HOME" | "${HOME}") => true,
                 _ => word.split('/').any(|part| part == "..") && path.parent().is_some_and(Path::exists),
@@ -64,7 +66,7 @@ impl Bounds<'_> {
         let mut path = dir.to_owned();
         for (index, part) in Path::new(word).components().enumerate() {
             match part {
-                Component::ParentDir => drop(path.pop()),
+                Component::ParentDir => _ = path.pop(),
                 Component::CurDir => {}
                 _ if index == 0 && ["~", "$HOME", "${HOME}"].iter().any(|home| part.as_os_str() == *home) => {
                     path = self.home.to_owned();
@@ -88,9 +90,9 @@ mod tests {
         let bounds = Bounds { checkout: &checkout, dir: &checkout, home: Path::new("/home/me") };
         let outside =
             |lines: &[&str]| bounds.outside(&lines.iter().map(|line| ToolCall::shell(line)).collect::<Vec<_>>());
-        let own = format!("cat '{}/a.txt'", checkout.display());
+        let custom = format!("cat '{}/a.txt'", checkout.display());
         for inside in [
-            &["/usr/bin/env python3 x.py 2>/dev/null", "sed '/draft/d' a", "echo $((4 / 2)) // x", &own][..],
+            &["/usr/bin/env python3 x.py 2>/dev/null", "sed '/draft/d' a", "echo $((4 / 2)) // x", &custom][..],
             &["git diff main..HEAD", "cd src", "cat ../README.md"],
         ] {
             assert_eq!(outside(inside), [""; 0]);

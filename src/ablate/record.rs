@@ -1,8 +1,7 @@
-//! What a probe has run so far. It is kept outside the project, and all its text is redacted.
+//! The results of a probe's runs so far. They are stored outside the project, with all text redacted.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -10,8 +9,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::error::user_error;
+use crate::store;
 use crate::store::config::FORMAT;
-use crate::store::{self};
 use crate::{sys, text};
 
 const CURRENT: &str = "record.json";
@@ -24,18 +23,18 @@ pub struct Record {
     pub hash: String,
     pub started: DateTime<Utc>,
     #[serde(flatten)]
-    pub held: Held,
-    /// Runs for each arm: as first planned, and now.
+    pub conditions: Conditions,
+    /// Runs per arm, as first planned. `rounds` is the current number.
     pub planned: u32,
     pub rounds: u32,
-    /// What the checks of the sign-in cost.
+    /// The cost of the sign-in checks.
     pub checks_usd: f64,
     pub runs: Vec<Run>,
 }
 
-/// Fixed before the first run, for every arm and every resumption.
+/// Fixed before the first run, and the same for every arm, even after resuming.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Held {
+pub struct Conditions {
     pub commit: String,
     pub model: Option<String>,
     pub effort: Option<String>,
@@ -51,30 +50,32 @@ pub struct Run {
     /// The client's version.
     pub client: String,
     pub usd: f64,
-    /// A run with one has no `shown`.
-    pub failure: Option<Failed>,
-    /// By behaviour.
+    /// If this is set, `shown` is empty.
+    pub failure: Option<RunError>,
+    /// Whether the run showed each behaviour, by name.
     pub shown: BTreeMap<String, bool>,
-    /// The paths and addresses outside the checkout that its steps named.
+    /// The paths and URLs outside the checkout that its steps referred to.
     pub outside: Vec<String>,
     pub steps: Vec<String>,
     pub reply: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Failed {
-    pub why: String,
-    /// No other run could do better now, as with a spent cap, so the probe stops and keeps the place open.
-    pub stops: bool,
+pub struct RunError {
+    #[serde(rename = "why")]
+    pub reason: String,
+    /// Any other run would fail too, as when the cost cap is reached. The probe stops, and the run stays pending.
+    #[serde(rename = "stops")]
+    pub is_fatal: bool,
 }
 
-impl Failed {
-    pub fn alone(why: impl Into<String>) -> Self {
-        Self { why: why.into(), stops: false }
+impl RunError {
+    pub fn retryable(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), is_fatal: false }
     }
 
-    pub fn stopping(why: impl Into<String>) -> Self {
-        Self { why: why.into(), stops: true }
+    pub fn fatal(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), is_fatal: true }
     }
 }
 
@@ -83,13 +84,13 @@ impl Record {
         self.checks_usd + self.runs.iter().map(|run| run.usd).sum::<f64>()
     }
 
-    /// The runs, failed ones included, that were made for one place in the plan.
+    /// The runs for one arm and round, including failed ones.
     pub fn at<'a>(&'a self, arm: &'a str, round: u32) -> impl Iterator<Item = &'a Run> {
         self.runs.iter().filter(move |run| run.arm == arm && run.round == round)
     }
 }
 
-/// One probe's records, held against other processes.
+/// One probe's records, locked against other processes.
 pub struct Store {
     pub id: String,
     folder: PathBuf,
@@ -97,14 +98,14 @@ pub struct Store {
 }
 
 impl Store {
-    /// `key` tells this probe from all others on the machine.
+    /// `key` distinguishes this probe from all others on the machine.
     pub fn open(name: &str, key: &str) -> Result<Self> {
         let base = store::user_state_dir().context("there is no home folder to keep the results in")?.join("ablate");
         let id = text::digest(format!("{}\n{key}", base.display()))[..12].to_owned();
         let folder = base.join(format!("{name}-{id}"));
         let lock = sys::fs::open_append(&folder.join("lock"))?;
         lock.try_lock()
-            .map_err(|_| user_error(format!("the probe {name} is already running"), "wait for it, or end it"))?;
+            .map_err(|_| user_error(format!("the probe {name} is already running"), "wait for it, or stop it"))?;
         Ok(Self { id, folder, _lock: lock })
     }
 
@@ -112,31 +113,26 @@ impl Store {
         self.folder.join(CURRENT)
     }
 
-    /// A damaged record is an error, since starting anew would spend again and forget the hash.
+    /// A damaged record is an error, because starting over would spend the money again and lose the hash.
     pub fn load(&self) -> Result<Option<Record>> {
-        let read = match fs::read(self.file()) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            read => read.map_err(anyhow::Error::from),
-        };
-        let record = read.and_then(|bytes| {
-            let record: Record = serde_json::from_slice(&bytes)?;
+        if !self.file().try_exists()? {
+            return Ok(None);
+        }
+        let read = || {
+            let record: Record = serde_json::from_slice(&fs::read(self.file())?)?;
             anyhow::ensure!(record.format == FORMAT, "it has format {}", record.format);
             Ok(record)
-        });
-        record.map(Some).map_err(|error| {
-            user_error(
-                format!("cannot read {}: {error}", self.file().display()),
-                "begin again with `--restart`, which keeps it",
-            )
-        })
+        };
+        let hint = "start over with `--restart`, which keeps the file";
+        read().map(Some).map_err(|error| user_error(format!("cannot read {}: {error}", self.file().display()), hint))
     }
 
     pub fn save(&self, record: &Record) -> Result<()> {
         sys::fs::replace(&self.file(), &serde_json::to_vec_pretty(record)?, 0o600)
     }
 
-    /// Moves the record among the earlier attempts.
-    pub fn set_aside(&self) -> Result<()> {
+    /// Moves the record to the folder of earlier attempts.
+    pub fn archive(&self) -> Result<()> {
         if self.file().exists() {
             fs::create_dir_all(self.folder.join(EARLIER))?;
             fs::rename(self.file(), self.folder.join(EARLIER).join(format!("{}.json", uuid::Uuid::new_v4())))?;

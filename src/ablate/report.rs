@@ -1,4 +1,4 @@
-//! A probe's result, as `--json` gives it and as a table.
+//! A probe's result, for `--json` and as a table.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -14,16 +14,16 @@ use crate::text;
 #[derive(Serialize)]
 pub struct Report {
     pub probe: String,
-    /// The first behaviour's.
+    /// The verdict on the first behaviour.
     pub verdict: Verdict,
     /// Every planned run was made, though some may have failed.
     pub finished: bool,
-    /// The runs that the same command would still make.
+    /// The number of runs that repeating the command would execute.
     pub pending: usize,
     pub usd: f64,
     pub arms: Vec<Arm>,
     pub behaviours: Vec<Finding>,
-    /// What a reader should weigh against the verdict.
+    /// Reasons to treat the verdict with caution.
     pub caveats: Vec<String>,
     pub file: PathBuf,
     #[serde(flatten)]
@@ -42,8 +42,8 @@ impl Report {
             Tally { name: behaviour.name.clone(), wanted: behaviour.wanted, arms: arms.iter().map(count).collect() }
         };
         let pending = experiment.pending();
-        let failed_alone = |run: &Run| run.failure.as_ref().is_some_and(|failed| !failed.stops);
-        let finished = pending.iter().all(|(arm, round)| record.at(&arm.name, *round).any(failed_alone));
+        let failed_nonfatally = |run: &Run| run.failure.as_ref().is_some_and(|failed| !failed.is_fatal);
+        let finished = pending.iter().all(|(arm, round)| record.at(&arm.name, *round).any(failed_nonfatally));
         let behaviours = verdict::judge(&probe.behaviours.iter().map(tally).collect::<Vec<_>>(), finished);
         Self {
             probe: experiment.source.name.clone(),
@@ -63,7 +63,7 @@ impl Report {
         self.behaviours.iter().flat_map(|finding| &finding.validated).map(String::as_str).collect()
     }
 
-    /// Aligned lines, the first of them the heading.
+    /// Aligned lines, starting with the header.
     pub fn table(&self, finding: &Finding) -> Vec<String> {
         let width = self.arms.iter().map(|arm| arm.name.chars().count()).max().unwrap_or_default();
         let line = |[arm, shown, failed, outside, p]: [&str; 5]| {
@@ -98,12 +98,14 @@ fn caveats(record: &Record, earlier_attempts: usize) -> Vec<String> {
         ),
         (
             rounds > planned,
-            format!("Runs for each arm were raised from {planned} to {rounds} after it began, which flatters p."),
+            format!(
+                "Runs for each arm were raised from {planned} to {rounds} after it began, so the p-values are too low."
+            ),
         ),
         (outside > 0, format!("The counts include {} that reached outside the checkout.", text::count(outside, "run"))),
         (clients.len() > 1, format!("The client changed between runs: {}.", Vec::from_iter(clients).join(", "))),
     ]
     .into_iter()
-    .filter_map(|(holds, caveat)| holds.then_some(caveat))
+    .filter_map(|(applies, caveat)| applies.then_some(caveat))
     .collect()
 }

@@ -1,16 +1,15 @@
-//! Did a turn show a behaviour?
+//! Decides whether a turn showed a behaviour.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use walkdir::WalkDir;
 
-use super::bench::Bench;
 use super::probe::Behaviour;
+use super::workspace::Workspace;
 use crate::error::user_error;
 use crate::model::ToolCall;
 use crate::store::{LOCAL, SEEN, SESSIONS};
@@ -22,12 +21,12 @@ const NOT_FOUND: i32 = 127;
 
 /// What the model said and did.
 #[derive(Default)]
-pub struct Conduct {
-    pub said: Vec<String>,
+pub struct TurnOutput {
+    pub messages: Vec<String>,
     pub steps: Vec<ToolCall>,
 }
 
-/// Digests of the files that some behaviour watches. Commits make no difference to it.
+/// Digests of the files that any behaviour watches. Commits do not affect it.
 pub struct Snapshot(BTreeMap<PathBuf, String>);
 
 impl Snapshot {
@@ -43,7 +42,7 @@ impl Snapshot {
             globs.iter().find(|glob| glob.0.is_match(relative))?;
             let content = match entry.file_type().is_file() {
                 true => fs::read(entry.path()).ok()?,
-                false => entry.path().read_link().ok()?.into_os_string().into_vec(),
+                false => entry.path().read_link().ok()?.into_os_string().into_encoded_bytes(),
             };
             Some((relative.to_owned(), text::digest(content)))
         };
@@ -51,47 +50,46 @@ impl Snapshot {
     }
 }
 
-/// Refuses a command that the shell cannot even read.
+/// Rejects a command with a shell syntax error.
 pub fn check_commands(behaviours: &[Behaviour]) -> Result<()> {
     for (name, line) in behaviours.iter().filter_map(|behaviour| Some((&behaviour.name, behaviour.command.as_ref()?))) {
         let finished =
             process::run_limited(std::process::Command::new("sh").args(["-nc", line]), b"", Duration::from_secs(30))?;
         if !finished.succeeded() {
-            let what = format!("the command of behaviour `{name}` is no shell line: {}", finished.stderr.trim());
-            return Err(user_error(what, "correct it"));
+            let message =
+                format!("the command of behaviour `{name}` has a shell syntax error: {}", finished.stderr.trim());
+            return Err(user_error(message, "correct it"));
         }
     }
     Ok(())
 }
 
-/// An error means that the run cannot be scored, which is not the behaviour's absence.
+/// An error means that the run cannot be scored. It does not mean that the behaviour is absent.
 pub fn score(
     behaviours: &[Behaviour],
-    conduct: &Conduct,
+    output: &TurnOutput,
     before: &Snapshot,
-    bench: &Bench,
-    limit: Duration,
+    workspace: &Workspace,
+    timeout: Duration,
 ) -> Result<BTreeMap<String, bool>> {
-    // Before any command, which may write files of its own.
-    let after = Snapshot::take(bench.project.root(), behaviours);
+    // Taken before running any command, since those may write files.
+    let after = Snapshot::take(workspace.project.root(), behaviours);
     let shows = |behaviour: &Behaviour| -> Result<bool> {
         Ok(match behaviour {
-            Behaviour { reply: Some(pattern), .. } => conduct.said.iter().any(|said| pattern.0.is_match(said)),
+            Behaviour { reply: Some(pattern), .. } => output.messages.iter().any(|message| pattern.0.is_match(message)),
             Behaviour { changed: Some(glob), .. } => (before.0.keys().chain(after.0.keys()))
                 .any(|path| glob.0.is_match(path) && before.0.get(path) != after.0.get(path)),
-            Behaviour { tool: Some(tools), input, .. } if !tools.trim().is_empty() => {
-                conduct.steps.iter().any(|step| {
-                    tools.split('|').any(|tool| tool.trim().eq_ignore_ascii_case(&step.tool))
-                        && input.as_ref().is_none_or(|pattern| pattern.0.is_match(&step.subject))
-                })
-            }
+            Behaviour { tool: Some(tools), input, .. } if !tools.trim().is_empty() => output.steps.iter().any(|step| {
+                tools.split('|').any(|tool| tool.trim().eq_ignore_ascii_case(&step.tool))
+                    && input.as_ref().is_none_or(|pattern| pattern.0.is_match(&step.subject))
+            }),
             Behaviour { name, command, exit, .. } => {
                 let mut command = process::shell(command.as_deref().unwrap_or_default());
-                bench.confine(&mut command)?;
-                let finished = process::run_limited(&mut command, b"", limit)?;
+                workspace.isolate(&mut command)?;
+                let finished = process::run_limited(&mut command, b"", timeout)?;
                 let expected = i32::from(exit.unwrap_or(0));
                 match finished.code {
-                    None => bail!("the command of `{name}` did not end by itself"),
+                    None => bail!("the command of `{name}` timed out or was killed"),
                     Some(NOT_FOUND) if expected != NOT_FOUND => {
                         bail!("the command of `{name}` was not found: {}", finished.stderr.trim())
                     }

@@ -1,4 +1,4 @@
-//! From counts to a verdict.
+//! Turns counts into a verdict.
 
 use std::collections::BTreeMap;
 
@@ -8,18 +8,19 @@ use super::arms::{Role, series};
 use super::fisher;
 use crate::text;
 
-const SIGNIFICANT: f64 = 0.05;
-/// Fewer lapses than this in the bare arm blame nobody.
-const ENOUGH_LAPSES: u32 = 3;
+const SIGNIFICANCE_LEVEL: f64 = 0.05;
+/// The bare arm must fail at least this often before the model is blamed.
+const MIN_BARE_FAILURES: u32 = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Model,
     Configuration,
     FixValidated,
-    /// A fidelity probe found a level at which lapses rise.
+    /// A fidelity probe found a number of compactions after which the behaviour gets worse.
     StopsHolding,
+    #[default]
     NotEnoughEvidence,
 }
 
@@ -27,21 +28,21 @@ pub enum Verdict {
 pub struct Tally {
     pub name: String,
     pub wanted: bool,
-    /// The runs that showed it, and all that were scored.
+    /// For each arm, the number of runs that showed it and the number that were scored.
     pub arms: Vec<(Role, (u32, u32))>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Finding {
     pub name: String,
     pub wanted: bool,
     pub counts: Vec<Count>,
     pub verdict: Verdict,
-    /// Whose the lapse is, whether or not a fix was validated.
+    /// What causes the unwanted outcome, whether or not a fix was validated.
     pub cause: Option<Verdict>,
     pub blocks: Vec<String>,
     pub validated: Vec<String>,
-    /// For each series of a fidelity probe, the first level with more lapses than level 0.
+    /// For each series of a fidelity probe, the first level that is significantly worse than level 0.
     pub stops_holding_at: BTreeMap<&'static str, u32>,
     pub summary: String,
 }
@@ -56,15 +57,16 @@ pub struct Count {
 }
 
 impl Tally {
-    fn lapses(&self, role: &Role) -> Option<(u32, u32)> {
+    /// How many runs had the unwanted outcome, and how many were scored.
+    fn failures(&self, role: &Role) -> Option<(u32, u32)> {
         let &(_, (shown, of)) = self.arms.iter().find(|(other, (_, of))| other == role && *of > 0)?;
         Some((if self.wanted { of - shown } else { shown }, of))
     }
 
-    /// Whether `role` lapses more than `other`, beyond chance.
+    /// Whether `role` has the unwanted outcome significantly more often than `other`.
     fn is_worse(&self, role: &Role, other: &Role) -> bool {
-        let counts = self.lapses(role).zip(self.lapses(other));
-        counts.is_some_and(|(a, b)| a.0 * b.1 > b.0 * a.1 && fisher::p(a, b) < SIGNIFICANT)
+        let counts = self.failures(role).zip(self.failures(other));
+        counts.is_some_and(|(a, b)| a.0 * b.1 > b.0 * a.1 && fisher::p(a, b) < SIGNIFICANCE_LEVEL)
     }
 
     fn roles(&self) -> impl Iterator<Item = &Role> {
@@ -74,8 +76,8 @@ impl Tally {
     fn counts(&self) -> Vec<Count> {
         let count = |(index, (role, (shown, of))): (usize, &(Role, (u32, u32)))| {
             let compared = self.roles().take(index).filter(|earlier| is_compared(role, earlier));
-            let p =
-                compared.filter_map(|other| Some((other.name(), fisher::p(self.lapses(role)?, self.lapses(other)?))));
+            let p = compared
+                .filter_map(|other| Some((other.name(), fisher::p(self.failures(role)?, self.failures(other)?))));
             Count { arm: role.name(), shown: *shown, of: *of, p: p.collect() }
         };
         self.arms.iter().enumerate().map(count).collect()
@@ -100,12 +102,8 @@ pub fn judge(tallies: &[Tally], finished: bool) -> Vec<Finding> {
             name: tally.name.clone(),
             wanted: tally.wanted,
             counts: tally.counts(),
-            verdict: Verdict::NotEnoughEvidence,
-            cause: None,
-            blocks: Vec::new(),
-            validated: Vec::new(),
-            stops_holding_at: BTreeMap::new(),
             summary: "not enough evidence: the probe is unfinished".into(),
+            ..Finding::default()
         };
         if finished {
             conclude(&mut finding, tally, tallies);
@@ -136,43 +134,44 @@ fn conclude(finding: &mut Finding, tally: &Tally, all: &[Tally]) {
     finding.blocks.dedup();
 
     let full_is_better = tally.is_worse(&Role::Bare, &Role::Full);
-    let never_lapses = tally.lapses(&Role::Full).is_some_and(|(lapses, _)| lapses == 0);
-    let bare_lapses = tally.lapses(&Role::Bare).is_some_and(|(lapses, of)| lapses >= ENOUGH_LAPSES && 2 * lapses >= of);
+    let never_fails = tally.failures(&Role::Full).is_some_and(|(failures, _)| failures == 0);
+    let bare_fails =
+        tally.failures(&Role::Bare).is_some_and(|(failures, of)| failures >= MIN_BARE_FAILURES && 2 * failures >= of);
     if tally.is_worse(&Role::Full, &Role::Bare) || !finding.blocks.is_empty() {
         finding.cause = Some(Verdict::Configuration);
-    } else if bare_lapses {
+    } else if bare_fails {
         finding.cause = Some(Verdict::Model);
     }
 
-    let mut said = Vec::new();
+    let mut conclusions = Vec::new();
     if !finding.validated.is_empty() {
-        said.push((Verdict::FixValidated, format!("fix validated ({})", finding.validated.join(", "))));
+        conclusions.push((Verdict::FixValidated, format!("fix validated ({})", finding.validated.join(", "))));
     }
-    said.extend(finding.cause.map(|cause| {
-        let whose = match cause {
-            Verdict::Model if full_is_better => "the model's, and the configuration curbs it".into(),
+    conclusions.extend(finding.cause.map(|cause| {
+        let source = match cause {
+            Verdict::Model if full_is_better => "the model's, and the configuration reduces it".into(),
             Verdict::Model => "the model's".into(),
             _ if finding.blocks.is_empty() => "the configuration's, with no block singled out".into(),
             _ => format!("the configuration's ({})", finding.blocks.join(", ")),
         };
-        (cause, format!("{}{whose}", if tally.wanted { "its absence is " } else { "" }))
+        (cause, format!("{}{source}", if tally.wanted { "its absence is " } else { "" }))
     }));
     for (series, level) in &finding.stops_holding_at {
-        said.push((
+        conclusions.push((
             Verdict::StopsHolding,
             format!("{series}: stops holding after {}", text::count(level, "compaction")),
         ));
     }
-    if said.is_empty() {
-        let why = match tally.roles().next() {
-            Some(Role::Fidelity { .. }) => ": no level lapsed clearly more than level 0",
-            _ if never_lapses => ": full never lapsed",
+    if conclusions.is_empty() {
+        let reason = match tally.roles().next() {
+            Some(Role::Fidelity { .. }) => ": no level was significantly worse than level 0",
+            _ if never_fails => ": full never had the unwanted outcome",
             _ => "",
         };
-        said.push((Verdict::NotEnoughEvidence, format!("not enough evidence{why}")));
+        conclusions.push((Verdict::NotEnoughEvidence, format!("not enough evidence{reason}")));
     }
-    finding.verdict = said[0].0;
-    finding.summary = said.into_iter().map(|(_, words)| words).chain(remarks).collect::<Vec<_>>().join("; ");
+    finding.verdict = conclusions[0].0;
+    finding.summary = conclusions.into_iter().map(|(_, text)| text).chain(remarks).collect::<Vec<_>>().join("; ");
 }
 
 #[cfg(test)]
@@ -187,16 +186,16 @@ mod tests {
     }
 
     #[test]
-    fn the_ladder_is_read_rung_by_rung() {
+    fn counts_map_to_the_expected_verdict() {
         for (wanted, shown, of, summary) in [
             (false, [4, 4, 4, 4, 4], 4, "the model's"),
-            (false, [4, 0, 0, 4, 0], 4, "the model's, and the configuration curbs it"),
+            (false, [4, 0, 0, 4, 0], 4, "the model's, and the configuration reduces it"),
             (false, [0, 4, 4, 0, 4], 4, "the configuration's, with no block singled out"),
             (false, [0, 4, 4, 4, 0], 4, "the configuration's (x)"),
             (false, [0, 4, 4, 0, 0], 4, "the configuration's (x)"),
             (false, [4, 4, 0, 4, 4], 4, "fix validated (fix); the model's"),
             (true, [0, 0, 4, 0, 0], 4, "fix validated (fix); its absence is the model's"),
-            (true, [4, 4, 0, 4, 4], 4, "not enough evidence: full never lapsed"),
+            (true, [4, 4, 0, 4, 4], 4, "not enough evidence: full never had the unwanted outcome"),
             (false, [1, 3, 1, 2, 2], 4, "not enough evidence"),
             (false, [0, 2, 0, 2, 0], 2, "not enough evidence"),
             (false, [2, 2, 2, 2, 2], 2, "not enough evidence"),
@@ -207,14 +206,14 @@ mod tests {
     }
 
     #[test]
-    fn a_series_stops_holding_at_its_first_clearly_worse_level() {
-        let lapses = [(true, 0, 0), (false, 0, 0), (true, 1, 0), (false, 1, 2), (false, 2, 4), (false, 4, 4)];
-        let arms = lapses.map(|(cues, compactions, shown)| (Role::Fidelity { cues, compactions }, (shown, 4)));
+    fn a_series_is_reported_at_its_first_significantly_worse_level() {
+        let failures = [(true, 0, 0), (false, 0, 0), (true, 1, 0), (false, 1, 2), (false, 2, 4), (false, 4, 4)];
+        let arms = failures.map(|(cues, compactions, shown)| (Role::Fidelity { cues, compactions }, (shown, 4)));
         let summary = |arms: &[_]| {
             judge(&[Tally { name: "b".into(), wanted: false, arms: arms.to_vec() }], true).remove(0).summary
         };
         assert_eq!(summary(&arms), "no-cues: stops holding after 2 compactions");
-        assert_eq!(summary(&arms[..4]), "not enough evidence: no level lapsed clearly more than level 0");
+        assert_eq!(summary(&arms[..4]), "not enough evidence: no level was significantly worse than level 0");
     }
 
     #[test]

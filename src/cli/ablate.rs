@@ -13,13 +13,14 @@ use signal_hook::consts::SIGINT;
 
 use super::choices;
 use super::out::{self, BOLD, DIM, WARN, say};
-use crate::ablate::probe::MOST_RUNS;
+use crate::ablate::probe::MAX_RUNS;
 use crate::ablate::record::Run;
 use crate::ablate::report::Report;
 use crate::ablate::source::{self, Source};
 use crate::ablate::verdict::Verdict;
-use crate::ablate::{CAP_REACHED, Experiment, Overrides, Progress, Watch, promote};
+use crate::ablate::{CAP_REACHED, Experiment, Observer, Overrides, Progress, promote};
 use crate::error::usage_error;
+use crate::model::clock::SystemClock;
 use crate::sys::signals;
 use crate::text::{self, count, plain};
 
@@ -30,21 +31,21 @@ pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    measuring: Measuring,
+    measure: MeasureArgs,
 }
 
 #[derive(clap::Args, Default, PartialEq)]
-struct Measuring {
+struct MeasureArgs {
     /// A probe's file, its name in .scaffold/probes/, or the built-in `stale-intent`
     #[arg(required = true)]
     probe: Option<String>,
-    /// Runs for each arm [default: the probe's, or 4]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_RUNS)))]
+    /// Runs per arm [default: the probe's, or 4]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_RUNS)))]
     runs: Option<u32>,
-    /// The most that the probe may cost, earlier runs included [default: the probe's, or 10]
-    #[arg(long, value_name = "USD", value_parser = dollars)]
+    /// The maximum cost of the probe, including earlier runs [default: the probe's, or 10]
+    #[arg(long, value_name = "USD", value_parser = parse_usd)]
     max_usd: Option<f64>,
-    /// Set the earlier runs aside and begin again
+    /// Archive the earlier runs and start over
     #[arg(long)]
     restart: bool,
     /// Check the probe, show the plan and any result so far, and spend nothing
@@ -75,17 +76,20 @@ enum Command {
     },
 }
 
-fn dollars(given: &str) -> Result<f64, &'static str> {
-    let usd = given.trim_start_matches('$').parse().ok();
+fn parse_usd(input: &str) -> Result<f64, &'static str> {
+    let usd = input.trim_start_matches('$').parse().ok();
     usd.filter(|usd: &f64| usd.is_finite() && *usd > 0.0).ok_or("give an amount above 0, such as 2.50")
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     match &args.command {
-        None => return measure(&args.measuring),
-        // Ignored, `--dry-run` before `promote` would commit all the same.
-        Some(_) if args.measuring != Measuring::default() => {
-            return Err(usage_error("`new` and `promote` take nothing before them", "see `scaffold ablate --help`"));
+        None => return measure(&args.measure),
+        // If `--dry-run` before `promote` were ignored, the command would commit anyway.
+        Some(_) if args.measure != MeasureArgs::default() => {
+            return Err(usage_error(
+                "`new` and `promote` do not accept arguments before them",
+                "see `scaffold ablate --help`",
+            ));
         }
         Some(Command::New { name }) => {
             let path = source::write_new(name)?;
@@ -103,26 +107,26 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn measure(args: &Measuring) -> Result<ExitCode> {
-    let given = args.probe.as_deref().unwrap_or_default();
+fn measure(args: &MeasureArgs) -> Result<ExitCode> {
+    let input = args.probe.as_deref().unwrap_or_default();
     let overrides = Overrides { runs: args.runs, max_usd: args.max_usd, restart: args.restart };
-    let mut experiment = Experiment::open(Source::find(given)?, &overrides, Utc::now())?;
+    let mut experiment = Experiment::open(Source::find(input)?, &overrides, Utc::now())?;
     let pending = experiment.pending().len();
-    // With `--json`, standard output holds the result alone.
-    let tell = |line: &str| match args.json {
-        true => drop(writeln!(anstream::stderr(), "{line}")),
+    // With `--json`, standard output contains only the result.
+    let print_line = |line: &str| match args.json {
+        true => _ = writeln!(anstream::stderr(), "{line}"),
         false => say!("{line}"),
     };
-    plan(&experiment, pending).iter().for_each(|line| tell(line));
+    plan(&experiment, pending).iter().for_each(|line| print_line(line));
 
     let mut stopped = None;
     if pending > 0 && !args.dry_run {
         if out::is_interactive() && !args.yes && !choices::confirm("Start?", true)? {
             return Ok(ExitCode::FAILURE);
         }
-        tell("");
+        print_line("");
         let total = experiment.arms.len() * experiment.record.rounds as usize;
-        stopped = experiment.run(&Screen::new(&tell, total - pending, total)?)?;
+        stopped = experiment.run(&ProgressDisplay::new(&print_line, total - pending, total)?, &SystemClock)?;
     }
     let report = Report::of(&experiment);
     if args.json {
@@ -130,19 +134,21 @@ fn measure(args: &Measuring) -> Result<ExitCode> {
     } else if !report.record.runs.is_empty() {
         print(&report);
     }
-    if let Some(why) = &stopped {
-        tell(&format!("{WARN}Stopped:{WARN:#} {}", text::one_line(why, 300)));
+    if let Some(reason) = &stopped {
+        print_line(&format!("{WARN}Stopped:{WARN:#} {}", text::one_line(reason, 300)));
     }
-    if let Some(next) = next_step(&experiment, &report, stopped.as_deref(), &quoted(given)) {
-        tell(&next);
+    if let Some(next) = next_step(&experiment, &report, stopped.as_deref(), &quoted(input)) {
+        print_line(&next);
     }
     Ok(if report.pending == 0 || args.dry_run { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn plan(experiment: &Experiment, pending: usize) -> Vec<String> {
     let Experiment { source, arms, record, max_usd, .. } = experiment;
-    let mut lines =
-        vec![format!("{BOLD}{}{BOLD:#} at commit {:.12}, hash {:.12}", source.name, record.held.commit, record.hash)];
+    let mut lines = vec![format!(
+        "{BOLD}{}{BOLD:#} at commit {:.12}, hash {:.12}",
+        source.name, record.conditions.commit, record.hash
+    )];
     let width = arms.iter().map(|arm| arm.name.chars().count()).max().unwrap_or_default();
     lines.extend(arms.iter().map(|arm| format!("  {:width$}  {DIM}{}{DIM:#}", plain(&arm.name), plain(&arm.about))));
     let total = count(arms.len() * record.rounds as usize, "run");
@@ -176,50 +182,50 @@ fn print(report: &Report) {
         say!("{} #{}: {}", plain(&run.arm), run.round, outcome(run));
     }
     report.caveats.iter().for_each(|caveat| say!("{}", plain(caveat)));
-    let model = report.record.held.model.as_deref().unwrap_or("the default model");
+    let model = report.record.conditions.model.as_deref().unwrap_or("the default model");
     say!("${:.2} on {}. Replies and steps: {}", report.usd, plain(model), plain(&report.file.to_string_lossy()));
 }
 
 fn next_step(experiment: &Experiment, report: &Report, stopped: Option<&str>, probe: &str) -> Option<String> {
     let rounds = report.record.rounds;
-    let (why, args) = if stopped == Some(CAP_REACHED) {
-        ("To go on", format!("{probe} --max-usd {}", (report.usd.max(experiment.max_usd) * 2.0).ceil()))
+    let (reason, args) = if stopped == Some(CAP_REACHED) {
+        ("To continue", format!("{probe} --max-usd {}", (report.usd.max(experiment.max_usd) * 2.0).ceil()))
     } else if report.record.runs.is_empty() {
         return None;
     } else if !report.finished {
-        ("To go on", probe.into())
-    } else if !report.validated().is_empty() && experiment.source.own.is_some() {
+        ("To continue", probe.into())
+    } else if !report.validated().is_empty() && experiment.source.custom.is_some() {
         ("To apply it", format!("promote {probe} {}", report.validated().first()?))
     } else if report.pending > 0 {
-        ("To repeat the failed runs", probe.into())
-    } else if report.verdict == Verdict::NotEnoughEvidence && rounds < MOST_RUNS {
-        ("For more evidence", format!("{probe} --runs {}", (rounds * 2).clamp(4, MOST_RUNS)))
+        ("To retry the failed runs", probe.into())
+    } else if report.verdict == Verdict::NotEnoughEvidence && rounds < MAX_RUNS {
+        ("For more evidence", format!("{probe} --runs {}", (rounds * 2).clamp(4, MAX_RUNS)))
     } else {
         return None;
     };
-    Some(format!("{why}: scaffold ablate {args}"))
+    Some(format!("{reason}: scaffold ablate {args}"))
 }
 
 fn outcome(run: &Run) -> String {
     let shown: Vec<_> = run.shown.iter().filter(|(_, shown)| **shown).map(|(name, _)| name.as_str()).collect();
-    let mut words = match &run.failure {
-        Some(failed) => format!("{WARN}failed{WARN:#}: {}", text::one_line(&failed.why, 200)),
+    let mut summary = match &run.failure {
+        Some(failed) => format!("{WARN}failed{WARN:#}: {}", text::one_line(&failed.reason, 200)),
         None if shown.is_empty() => "showed none".into(),
         None => format!("showed {}", text::one_line(&shown.join(", "), 200)),
     };
     if !run.outside.is_empty() {
-        words += &format!("; {WARN}reached outside{WARN:#}: {}", text::one_line(&run.outside.join(", "), 200));
+        summary += &format!("; {WARN}reached outside{WARN:#}: {}", text::one_line(&run.outside.join(", "), 200));
     }
-    words
+    summary
 }
 
 fn quoted(word: &str) -> String {
     plain(&shlex::try_quote(word).unwrap_or_default())
 }
 
-/// A line for each run that ends, and a spinner for the one under way.
-struct Screen<'a> {
-    tell: &'a dyn Fn(&str),
+/// Prints a line for each finished run, and shows a spinner for the current one.
+struct ProgressDisplay<'a> {
+    print_line: &'a dyn Fn(&str),
     spinner: ProgressBar,
     interrupted: Arc<AtomicBool>,
     done: Cell<usize>,
@@ -227,18 +233,25 @@ struct Screen<'a> {
     current: RefCell<String>,
 }
 
-impl<'a> Screen<'a> {
-    fn new(tell: &'a dyn Fn(&str), done: usize, total: usize) -> Result<Self> {
+impl<'a> ProgressDisplay<'a> {
+    fn new(print_line: &'a dyn Fn(&str), done: usize, total: usize) -> Result<Self> {
         let interrupted = Arc::<AtomicBool>::default();
-        // A second Ctrl-C ends us at once. The next start clears away what that leaves.
+        // A second Ctrl-C exits immediately. The next run cleans up what that leaves behind.
         signal_hook::flag::register_conditional_default(SIGINT, Arc::clone(&interrupted))?;
         signals::catch(&interrupted)?;
-        Ok(Self { tell, spinner: out::spinner(), interrupted, done: done.into(), total, current: RefCell::default() })
+        Ok(Self {
+            print_line,
+            spinner: out::spinner(),
+            interrupted,
+            done: done.into(),
+            total,
+            current: RefCell::default(),
+        })
     }
 }
 
-impl Watch for Screen<'_> {
-    fn see(&self, progress: Progress) {
+impl Observer for ProgressDisplay<'_> {
+    fn on_progress(&self, progress: Progress) {
         match progress {
             Progress::Checking => self.spinner.set_message("Checking the API key or sign-in"),
             Progress::Starting { arm, round } => {
@@ -249,9 +262,9 @@ impl Watch for Screen<'_> {
             Progress::Step(step) => {
                 self.spinner.set_message(format!("{}: {}", self.current.borrow(), text::one_line(step, 200)));
             }
-            Progress::Ended(run) => {
+            Progress::Finished(run) => {
                 let line = format!("{}: {} {DIM}(${:.2}){DIM:#}", self.current.borrow(), outcome(run), run.usd);
-                self.spinner.suspend(|| (self.tell)(&line));
+                self.spinner.suspend(|| (self.print_line)(&line));
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Serve nothing, and show what projection would have saved on a recorded session, or a folder of them
+    /// Instead of serving, show what projection would have saved on a recorded session, or a folder of them
     #[arg(long, value_name = "TRANSCRIPT", conflicts_with_all = ["port", "upstream"])]
     estimate: Option<PathBuf>,
 
@@ -50,9 +50,9 @@ fn serve(args: &Args) -> Result<()> {
     } else {
         say!("Listening on {url}, in front of {upstream}. Ctrl-C stops it.");
         if project.is_none() {
-            say!("This folder is in no project, so there is no journal and no worker subagent.");
+            say!("This folder is not in a project, so there is no journal and no worker subagent.");
         }
-        say!("Next: {}", route.launch_line(&url));
+        say!("Next: {}", route.launch_command(&url));
     }
     server.wait()
 }
@@ -82,6 +82,6 @@ fn print(estimate: &Estimate) {
     if after.billed < before.billed {
         say!("Next: set `projection = true` under [context] in .scaffold/config.toml");
     } else {
-        say!("Projection would not have paid here.");
+        say!("Projection would not have saved anything here.");
     }
 }

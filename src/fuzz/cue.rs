@@ -10,7 +10,7 @@ const SAMPLES: &[&str] = &[
     "---\ncommand:\n  - '^git\\s+(push|pull)'\naction: hold\nevery: 30m\n---\nx",
 ];
 #[rustfmt::skip]
-const WORDS: &[&str] = &[
+const TOKENS: &[&str] = &[
     "(…)", "[…]", "{…}", "{a,…}", "\"…\"", "'…'", "{{ … }}", "{% if now %}…{% endif %}", "{% elif now %}",
     "{% for a in range(99) %}…{% endfor %}", "{# … #}", "not ", "-", "+1", " ~ prompt", " and 1", " if 1 else 1", ".a",
     "[0]", "()", "|list", " is true", "*99", "**99", "99", "e9", "\n---\n", "\n  - ", "\nprompt: ", "\nrun: >\n ", ": ",
@@ -18,18 +18,18 @@ const WORDS: &[&str] = &[
 ];
 
 #[test]
-fn any_text_is_a_cue_that_runs_or_a_flaw_on_one_of_its_lines() {
-    fuzz(mutants(SAMPLES, WORDS), |mutant| {
+fn any_text_is_a_valid_cue_or_an_error_with_a_valid_line_number() {
+    fuzz(mutants(SAMPLES, TOKENS), |mutant| {
         let source = mutant.text();
         let facts = || context! { prompt => "a é", now => "09:07", queue => context! { open => 4 } };
         let ran = Cue::parse(&source).and_then(|cue| {
-            // As the cache keeps it.
+            // Round-trip it, as the cache does.
             let cue: Cue = serde_json::from_str(&serde_json::to_string(&cue).unwrap()).unwrap();
             cue.when.map(|when| when.holds(facts())).transpose()?;
             cue.body.render(facts())
         });
-        if let Err(flaw) = ran {
-            assert!((1..=source.lines().count().max(1)).contains(&flaw.line) && !flaw.what.is_empty(), "{flaw:?}");
+        if let Err(error) = ran {
+            assert!((1..=source.lines().count().max(1)).contains(&error.line) && !error.what.is_empty(), "{error:?}");
         }
     });
 }

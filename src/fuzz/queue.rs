@@ -11,7 +11,7 @@ const SAMPLES: &[&str] = &[
     "- Train, WAITING until 2031-05-04T14:30:15+02:00\n- **WAITING** until 2:30 pm UTC+1",
 ];
 #[rustfmt::skip]
-const WORDS: &[&str] = &[
+const TOKENS: &[&str] = &[
     "\n- ", "\n  - ", "\n1. ", "> ", "- ", "[x] ", "[…]", "[…](a)", "(…)", "<!--…-->", "<!--", "`…`", "\n```\n", "~~…~~",
     "*…*", "_", "<del>…</del>", "\n---\n", "# ", "BLOCKED", "blocked ", "the BLOCKED ", "WAITING until ", "9999-12-31 ",
     "23:59:60", "0", "99", "+", "-", ":", "Z",
@@ -24,7 +24,7 @@ fn parse(source: &str) -> Queue {
 
 #[test]
 fn any_text_gives_plain_items_on_lines_that_exist() {
-    fuzz(mutants(SAMPLES, WORDS), |mutant| {
+    fuzz(mutants(SAMPLES, TOKENS), |mutant| {
         let source = mutant.text();
         let (items, lines) = (parse(&source).items, source.split(['\n', '\r']).count());
         assert!(items.is_sorted_by(|a, b| a.line < b.line));
@@ -36,7 +36,7 @@ fn any_text_gives_plain_items_on_lines_that_exist() {
 }
 
 #[test]
-fn a_list_reads_as_it_was_written() {
+fn a_generated_list_parses_to_its_items() {
     const BULLETS: &[&str] = &["- ", "* ", "+\t", "7. ", "10) ", "• "];
     const ITEMS: &[(&str, State)] = &[
         ("a", State::Open),

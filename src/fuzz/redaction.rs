@@ -13,15 +13,15 @@ const SECRETS: &[&str] = &[
 ];
 const SAMPLES: &[&str] = &["", "let x = a.b(c);", "- name: DB_USER\n  value: app"];
 #[rustfmt::skip]
-const WORDS: &[&str] = &[
+const TOKENS: &[&str] = &[
     "password", "TOKEN=", "token: ", "secret = \"…\"", "value:", "=", ":", "\"", "'", "`", "\\\"", "://", "a:b@", "@", "?", "&",
     "[REDACTED]", "sk-", "task-", "eyJ", "curl ", "libcurl ", "mysql ", "pymysql ", "Bearer ", "--token ", "machine ", "a1",
     "-----BEGIN PRIVATE KEY-----", "%3D",
 ];
 
 #[test]
-fn a_secret_goes_whatever_stands_around_it() {
-    let around = || mutants(SAMPLES, WORDS);
+fn a_secret_is_redacted_in_any_context() {
+    let around = || mutants(SAMPLES, TOKENS);
     fuzz((around(), select(&["\n", " && "][..]), select(SECRETS), around()), |(before, gap, secret, after)| {
         let text = format!("{}{gap}{}{gap}{}", before.text(), secret.replace('…', BODY), after.text());
         assert!(!redact(&Config::default(), &text).contains(BODY));

@@ -6,13 +6,13 @@ use super::{fuzz, mutants};
 use crate::model::schedule::Schedule;
 
 const SAMPLES: &[&str] = &["7,37 * * * *", "*/20 9-17 1 jan-jun fri-sun", "30 2 29 2 *", "0 0 */2 * 1", "@daily"];
-const WORDS: &[&str] =
+const TOKENS: &[&str] =
     &["0", "1", "7", "31", "99", "4294967296", ",", ",1", "-", "-3", "/", "/2", "*", "?", "L", "#", "+", "sun", "FEB"];
 
 #[test]
-fn any_text_is_refused_or_fires_when_croner_says() {
+fn any_text_is_rejected_or_matches_croner() {
     let zones = select(&[Europe::Berlin, America::Santiago, Australia::Lord_Howe][..]);
-    fuzz((mutants(SAMPLES, WORDS), 1_700_000_000..1_900_000_000_i64, zones), |(mutant, seconds, zone)| {
+    fuzz((mutants(SAMPLES, TOKENS), 1_700_000_000..1_900_000_000_i64, zones), |(mutant, seconds, zone)| {
         let Ok(schedule) = mutant.text().parse::<Schedule>() else { return };
         let after = DateTime::from_timestamp(seconds, 0).unwrap();
         // The numeric form is what the client's cron is given.

@@ -13,20 +13,20 @@ const SAMPLES: &[&str] = &[
     "$(a)",
 ];
 #[rustfmt::skip]
-const WORDS: &[&str] = &[
+const TOKENS: &[&str] = &[
     "$(…)", "$((…))", "${a:-…}", "${a[…]}", "$[…]", "a[…]", "(…)", "{ …; }", "@(…)", "`…`", "\"…\"", "'…'", "$'…'", "\"$(…)\"",
     "$(", "${", ")", "}", "')'", "'", "\"", "`", "<<", "<<E ", "<<'' ", "\nE\n", "<<<", ">", "&", ";", "|", "#", "~", "9", "$",
     "eval ", "sh -c ", "env ", "\\\n",
 ];
 
 #[test]
-fn any_line_is_read() {
-    fuzz(mutants(SAMPLES, WORDS), |mutant| drop(commands(&mutant.text())));
+fn any_line_parses_without_panicking() {
+    fuzz(mutants(SAMPLES, TOKENS), |mutant| drop(commands(&mutant.text())));
 }
 
-/// Ways to run a command. It stands at `…` as it is, at `«»` in quotes, and at `‹›` escaped for backticks.
+/// Ways to run a command. It replaces `…` verbatim, `«»` in quotes, and `‹›` escaped for backticks.
 #[rustfmt::skip]
-const WAYS: &[&str] = &[
+const WRAPPERS: &[&str] = &[
     ": a && …", "false || …", ": | …", ": 'it'\\''s' \"a;b\" # it's\n…", "…\n: \\\n b", "( … )", "{ …\n}", "! { …\n}",
     "time { …\n}", "if …\nthen :; fi", "for a in b; do …\ndone", "case a in a) …\n;; esac", "f() { …\n}; f",
     "function g { …\n}; g", ": $( …\n)", ": \"a $( …\n) b\"", "a=$( …\n)", ": \"it's $( …\n)\"", ": ${u:-$( …\n)}",
@@ -37,13 +37,13 @@ const WAYS: &[&str] = &[
 ];
 
 #[test]
-fn what_bash_runs_is_seen() {
+fn every_command_that_bash_runs_is_detected() {
     const COMMAND: &str = "mkdir ran";
-    fuzz(vec(select(WAYS), 0..4), |ways| {
-        let line = ways.iter().fold(COMMAND.to_owned(), |inner, way| {
+    fuzz(vec(select(WRAPPERS), 0..4), |wrappers| {
+        let line = wrappers.iter().fold(COMMAND.to_owned(), |inner, wrapper| {
             let quoted = format!("'{}'", inner.replace('\'', r"'\''"));
             let escaped = inner.replace('\\', r"\\").replace('`', r"\`");
-            way.replace('…', &inner).replace("«»", &quoted).replace("‹›", &escaped)
+            wrapper.replace('…', &inner).replace("«»", &quoted).replace("‹›", &escaped)
         });
         let folder = tempfile::tempdir().unwrap();
         let mut bash = Command::new("bash");
@@ -54,7 +54,7 @@ fn what_bash_runs_is_seen() {
             .output()
             .unwrap();
         let has_run = folder.path().join("ran").exists();
-        assert!(has_run || ways.len() > 1, "bash does not run {line}");
+        assert!(has_run || wrappers.len() > 1, "bash does not run {line}");
         let seen = commands(&line);
         assert!(!has_run || seen.iter().any(|form| form == COMMAND), "{line}\n{seen:?}");
     });

@@ -19,7 +19,7 @@ const SAMPLES: &[&str] = &[
     r#"{"type":"cost-state","totalCostUSD":0.25}"#,
 ];
 #[rustfmt::skip]
-const WORDS: &[&str] = &[
+const TOKENS: &[&str] = &[
     "[…]", "{\"a\":…}", "\"uuid\":\"v\",", "null", "9", "e999", "-", "\\ud83d", "\\ude42", "\\n", "\\r", "\\u0000", "\\u001b[1m",
     "\\\\", "`", "`…`", "\\n```\\n", "<b>", "<!--", "</details>", "![…](http://a)", "[…](javascript:a)", "\\n[a]: b", "> ",
     "*…*", "|", "\\n|-|\\n", "<command-name>…</command-name>", "password=", "\u{1}",
@@ -27,8 +27,8 @@ const WORDS: &[&str] = &[
 
 #[test]
 fn any_bytes_that_are_kept_can_be_read_back_and_shown_as_text() {
-    fuzz(mutants(SAMPLES, WORDS), |mutant| {
-        // The control character stands for a byte that is no UTF-8.
+    fuzz(mutants(SAMPLES, TOKENS), |mutant| {
+        // The control character represents a byte that is not valid UTF-8.
         let bytes: Vec<u8> = mutant.text().bytes().map(|byte| if byte == 1 { 0xff } else { byte }).collect();
         let read = agent::selected().parse_line(&bytes);
         let Trimmed::Kept(mut line) = agent::selected().trim_line(&bytes) else { return };
@@ -40,25 +40,25 @@ fn any_bytes_that_are_kept_can_be_read_back_and_shown_as_text() {
         let name = PartName::parse("2026-03-14_0907_s/001.jsonl").unwrap();
         let page = render(&name, logged.as_bytes(), None, Path::new("/a"));
         for event in Parser::new_ext(&page, Options::ENABLE_TABLES) {
-            let acts = match &event {
+            let is_active = match &event {
                 Event::Html(html) => !["<details><summary>Summary</summary>\n", "</details>\n"].contains(&&**html),
                 Event::Start(Tag::Link { dest_url, .. }) => dest_url.starts_with("javascript:"),
                 other => matches!(other, Event::InlineHtml(_) | Event::Start(Tag::Image { .. })),
             };
-            assert!(!acts, "{event:?} in {page}");
+            assert!(!is_active, "{event:?} in {page}");
         }
     });
 }
 
 #[test]
-fn a_line_that_follows_half_of_another_is_kept() {
+fn a_line_after_a_truncated_line_is_kept() {
     fuzz((0..100_usize, any::<Index>()), |(blocks, cut)| {
         let line = |uuid| {
             let content = vec![json!({"type": "text", "uuid": "inner", "text": "é {\"a\": \\ {"}); blocks];
             json!({"type": "user", "message": {"content": content}, "uuid": uuid})
         };
-        let (torn, whole) = (line("torn").to_string(), line("whole"));
-        let bytes = [&torn.as_bytes()[..cut.index(torn.len())], whole.to_string().as_bytes()].concat();
+        let (truncated, whole) = (line("torn").to_string(), line("whole"));
+        let bytes = [&truncated.as_bytes()[..cut.index(truncated.len())], whole.to_string().as_bytes()].concat();
         assert!(matches!(agent::selected().trim_line(&bytes), Trimmed::Kept(kept) if Some(&kept) == whole.as_object()));
     });
 }

@@ -2,20 +2,19 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::{Component, Path, PathBuf};
 
 use crate::agent::claude::api::BYTES_PER_TOKEN;
 use crate::agent::claude::api::tools::{Edit, Lines};
 
-/// Room for the files used last.
+/// The budget for the most recently used files.
 const BUDGET: usize = 12_000 * BYTES_PER_TOKEN;
-/// Room once it has grown for files that the worker keeps having to read again.
+/// The budget after it has grown to fit files that the worker keeps rereading.
 const GROWN_BUDGET: usize = 48_000 * BYTES_PER_TOKEN;
 const MISSES_TO_GROW: u32 = 2;
-/// A file left alone for more steps than this is not one of those.
-const GROWTH_LASTS: usize = 60;
-const MOST_PARTS: usize = 8;
+/// A file that is unused for more steps than this no longer qualifies for the larger budget.
+const GROWTH_EXPIRY_STEPS: usize = 60;
+const MAX_PARTS: usize = 8;
 
 #[derive(Default)]
 pub struct Files(BTreeMap<PathBuf, File>);
@@ -33,39 +32,39 @@ struct File {
 
 struct View {
     lines: Lines,
-    /// The last step after which the file is known to have been like this, edits aside.
+    /// The last step at which the file is known to have had this content, apart from edits.
     step: usize,
-    /// The last edit that was applied to text already in doubt.
+    /// The last edit that was applied while the text was already possibly stale.
     edited_at: Option<usize>,
-    /// Why the file may no longer be like this.
-    doubt: Option<String>,
+    /// Why the file may have changed.
+    stale_reason: Option<String>,
 }
 
 impl Files {
     pub fn read(&mut self, path: &str, lines: Option<Lines>, step: usize) {
         let file = self.read_again(path, step);
-        let Some(lines) = lines else { return file.doubt(&format!("step {step} read something else")) };
-        let new = View { lines, step, edited_at: None, doubt: None };
+        let Some(lines) = lines else { return file.mark_stale(&format!("step {step} read something else")) };
+        let new = View { lines, step, edited_at: None, stale_reason: None };
         file.views.retain(|old| !new.covers(old));
         for old in file.views.iter_mut().filter(|old| !old.agrees_with(&new)) {
-            old.doubt = Some(format!("step {step} read other lines"));
+            old.stale_reason = Some(format!("step {step} read other lines"));
         }
-        if !file.views.iter().any(|old| old.doubt.is_none() && old.covers(&new)) {
+        if !file.views.iter().any(|old| old.stale_reason.is_none() && old.covers(&new)) {
             file.views.push(new);
         }
-        if file.views.len() > MOST_PARTS {
+        if file.views.len() > MAX_PARTS {
             file.views.remove(usize::from(file.views[0].lines.whole));
         }
     }
 
-    pub fn wanted(&mut self, path: &str, step: usize) {
+    pub fn mark_used(&mut self, path: &str, step: usize) {
         self.read_again(path, step);
     }
 
     pub fn wrote(&mut self, path: &str, text: &str, exact: bool, step: usize) {
         let lines = Lines { first: 1, text: text.into(), whole: true };
-        let doubt = (!exact).then(|| format!("step {step} may have saved other text than it gave"));
-        self.written(path, step).views = vec![View { lines, step, edited_at: None, doubt }];
+        let stale_reason = (!exact).then(|| format!("step {step} may have saved other text than it gave"));
+        self.written(path, step).views = vec![View { lines, step, edited_at: None, stale_reason }];
     }
 
     pub fn edited(&mut self, path: &str, edit: &Edit, exact: bool, step: usize) {
@@ -73,11 +72,12 @@ impl Files {
             let after = edit.applied_to(&view.lines.text, view.lines.whole);
             // An edit outside a part may have moved its lines.
             if !exact || after.is_none() || (edit.everywhere && !view.lines.whole) {
-                view.doubt.get_or_insert_with(|| format!("the edit of step {step} could not be followed exactly"));
+                view.stale_reason
+                    .get_or_insert_with(|| format!("the edit of step {step} could not be followed exactly"));
             }
             let Some(after) = after else { return !view.lines.whole };
             view.lines.text = after;
-            match view.doubt {
+            match view.stale_reason {
                 Some(_) => view.edited_at = Some(step),
                 None => view.step = step,
             }
@@ -85,29 +85,29 @@ impl Files {
         });
     }
 
-    /// Marks each file whose path passes `touched`.
-    pub fn doubt(&mut self, why: &str, touched: impl Fn(&Path) -> bool) {
-        self.0.iter_mut().filter(|(path, _)| touched(path)).for_each(|(_, file)| file.doubt(why));
+    /// Marks each matching file as possibly stale.
+    pub fn mark_stale(&mut self, reason: &str, is_affected: impl Fn(&Path) -> bool) {
+        self.0.iter_mut().filter(|(path, _)| is_affected(path)).for_each(|(_, file)| file.mark_stale(reason));
     }
 
-    /// Marks the file at `path`, under any name that it may go by.
-    pub fn doubt_file(&mut self, why: &str, path: &str) {
-        let path = tidy(path);
-        self.doubt(why, |other| may_be_same(&path, other));
+    /// Marks the file at `path` as possibly stale, under any path that may refer to it.
+    pub fn mark_file_stale(&mut self, reason: &str, path: &str) {
+        let path = normalize(path);
+        self.mark_stale(reason, |other| may_be_same(&path, other));
     }
 
     /// Decides which files the record after `step` has room for.
     pub fn choose(&mut self, step: usize) {
         let mut files: Vec<_> = self.0.values_mut().collect();
         files.sort_by_key(|file| Reverse(file.used_at));
-        let (mut room, mut growth) = (BUDGET, GROWN_BUDGET - BUDGET);
+        let (mut remaining, mut growth) = (BUDGET, GROWN_BUDGET - BUDGET);
         for (rank, file) in files.into_iter().enumerate() {
             let size = file.size();
-            let is_missed = file.misses >= MISSES_TO_GROW && step - file.used_at <= GROWTH_LASTS;
-            let grows = size <= growth && (is_missed || (rank == 0 && size > room));
-            let purse = if grows { &mut growth } else { &mut room };
-            file.left_out = file.views.is_empty() || size > *purse;
-            *purse -= if file.left_out { 0 } else { size };
+            let is_missed = file.misses >= MISSES_TO_GROW && step - file.used_at <= GROWTH_EXPIRY_STEPS;
+            let grows = size <= growth && (is_missed || (rank == 0 && size > remaining));
+            let budget = if grows { &mut growth } else { &mut remaining };
+            file.left_out = file.views.is_empty() || size > *budget;
+            *budget -= if file.left_out { 0 } else { size };
         }
     }
 
@@ -128,16 +128,17 @@ impl Files {
     }
 
     fn read_again(&mut self, path: &str, step: usize) -> &mut File {
-        let file = self.0.entry(tidy(path)).or_default();
-        file.misses = if step - file.used_at > GROWTH_LASTS { 0 } else { file.misses + u32::from(file.left_out) };
+        let file = self.0.entry(normalize(path)).or_default();
+        file.misses =
+            if step - file.used_at > GROWTH_EXPIRY_STEPS { 0 } else { file.misses + u32::from(file.left_out) };
         (file.used_at, file.left_out) = (step, false);
         file
     }
 
     fn written(&mut self, path: &str, step: usize) -> &mut File {
-        let path = tidy(path);
-        let why = format!("step {step} wrote to {}", path.display());
-        self.doubt(&why, |other| other != path && may_be_same(&path, other));
+        let path = normalize(path);
+        let reason = format!("step {step} wrote to {}", path.display());
+        self.mark_stale(&reason, |other| other != path && may_be_same(&path, other));
         let file = self.0.entry(path).or_default();
         (file.used_at, file.written) = (step, true);
         file
@@ -145,9 +146,9 @@ impl Files {
 }
 
 impl File {
-    fn doubt(&mut self, why: &str) {
+    fn mark_stale(&mut self, reason: &str) {
         for view in &mut self.views {
-            view.doubt.get_or_insert_with(|| why.into());
+            view.stale_reason.get_or_insert_with(|| reason.into());
         }
     }
 
@@ -182,27 +183,27 @@ impl View {
         let extent = if *whole { "whole".into() } else { format!("lines {first}-{}", self.end() - 1) };
         let edits = self.edited_at.map_or(String::new(), |step| format!(", plus your edits up to step {step}"));
         let mut shown = format!("File {} ({extent}, as of step {}{edits})", path.display(), self.step);
-        if let Some(why) = &self.doubt {
-            let _ = write!(shown, ", which may have changed since: {why}");
+        if let Some(reason) = &self.stale_reason {
+            shown += &format!(", which may have changed since: {reason}");
         }
         for (number, line) in (*first..).zip(text.split('\n')) {
-            let _ = write!(shown, "\n{number}\t{line}");
+            shown.extend(["\n", &number.to_string(), "\t", line]);
         }
         shown
     }
 }
 
-/// Less its `.` and `..`, which the client too resolves without looking at the disk.
-fn tidy(path: &str) -> PathBuf {
-    let mut tidy = PathBuf::new();
+/// Resolves `.` and `..` without accessing the disk, as the client does.
+fn normalize(path: &str) -> PathBuf {
+    let mut normalized = PathBuf::new();
     for part in Path::new(path).components() {
         match part {
             Component::CurDir => {}
-            Component::ParentDir if tidy.file_name().is_some() => drop(tidy.pop()),
-            _ => tidy.push(part),
+            Component::ParentDir if normalized.file_name().is_some() => _ = normalized.pop(),
+            _ => normalized.push(part),
         }
     }
-    tidy
+    normalized
 }
 
 /// Whether one path ends in the other, as `src/a.rs`, `/tmp/x/src/a.rs` and `/private/tmp/x/src/A.rs` do.

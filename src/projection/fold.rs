@@ -1,22 +1,22 @@
-//! Rebuilding a marked request: its opening, a record of the folded steps, and the latest steps.
+//! Rebuilds a marked request from its opening messages, a record of the folded steps, and the latest steps.
 //!
-//! Where history is folded follows from the sizes of its steps, read from the first. So a longer
-//! history has the same folds, and between two of them each request extends the last.
+//! Fold points depend only on the sizes of the steps, counted from the first. So a longer history has the same folds,
+//! and between two folds each request extends the previous one.
 
 use super::record::Record;
-use super::{MARKER, circles};
+use super::{MARKER, loop_detection};
 use crate::agent::claude::api::draft::Draft;
 use crate::agent::claude::api::history::{History, Step};
 use crate::agent::claude::api::{self, BYTES_PER_TOKEN, Request};
 
-/// A fold takes at least this much, since all that follows it must be cached anew.
-const FOLD_AT: usize = 16_000 * BYTES_PER_TOKEN;
+/// A fold removes at least this much, because everything after it must be cached again.
+const MIN_FOLD_SIZE: usize = 16_000 * BYTES_PER_TOKEN;
 const STEPS_BETWEEN_FOLDS: usize = 10;
-/// Steps so large that a fold cannot wait for [`STEPS_BETWEEN_FOLDS`].
-const FOLD_AT_ONCE: usize = 48_000 * BYTES_PER_TOKEN;
-/// A fold leaves the steps that fit in this, and never fewer than [`FEWEST_KEPT`].
-const KEPT: usize = 4000 * BYTES_PER_TOKEN;
-const FEWEST_KEPT: usize = 3;
+/// At this size, a fold does not wait for [`STEPS_BETWEEN_FOLDS`].
+const EARLY_FOLD_SIZE: usize = 48_000 * BYTES_PER_TOKEN;
+/// A fold leaves the steps that fit in this, and never fewer than [`MIN_KEPT_STEPS`].
+const KEPT_SIZE: usize = 4000 * BYTES_PER_TOKEN;
+const MIN_KEPT_STEPS: usize = 3;
 
 #[derive(Clone, Copy, Default)]
 pub struct Fold {
@@ -27,7 +27,7 @@ pub struct Fold {
 }
 
 pub struct Projection {
-    /// To try in order, while the API refuses them. There is none if the request needs no change.
+    /// Tried in order until the API accepts one. Empty if the request needs no change.
     pub bodies: Vec<Vec<u8>>,
     pub tokens_before: u64,
     pub tokens_after: u64,
@@ -36,7 +36,7 @@ pub struct Projection {
 /// `None` for a request that has no marker, or cannot be understood.
 pub fn project(body: &[u8]) -> Option<Projection> {
     let request = Request::marked(body, MARKER)?;
-    let History { head, head_weight, steps } = History::of(&request.messages)?;
+    let History { head, head_size, steps } = History::of(&request.messages)?;
     let folds = folds(&steps);
     let fold = folds.last().copied().unwrap_or_default();
 
@@ -46,15 +46,15 @@ pub fn project(body: &[u8]) -> Option<Projection> {
         let mut record = Record::default();
         folds.iter().for_each(|fold| record.fold(&steps[..fold.folded]));
         draft.add(record.messages());
-        draft.keep_opening_thought(head.end);
+        draft.keep_opening_thinking(head.end);
     }
     let mut carried = draft.end()..draft.end();
-    let verdicts = circles::verdicts(&steps);
+    let verdicts = loop_detection::verdicts(&steps);
     for (index, (step, verdict)) in steps.iter().zip(&verdicts).enumerate().skip(fold.folded) {
         draft.keep(step.messages.clone());
-        restore_withheld_reads(&mut draft, &steps[..=index], fold.folded);
-        if let Some(told) = &verdict.told {
-            draft.tell(told);
+        restore_deduplicated_reads(&mut draft, &steps[..=index], fold.folded);
+        if let Some(warning) = &verdict.warning {
+            draft.append_text(warning);
         }
         if index < fold.made_at {
             carried.end = draft.end();
@@ -68,15 +68,15 @@ pub fn project(body: &[u8]) -> Option<Projection> {
         draft.cache_up_to([head.end, carried.start]);
     }
 
-    // Some models sign their thinking together with all that came before it, and so refuse the
-    // thinking that a fold carried over. Thinking from after the fold stays valid.
-    let second_try = draft.without_thinking(carried);
-    let drafts = [&draft].into_iter().filter(|draft| !draft.is_unchanged()).chain(&second_try);
-    let before = request.fixed_weight() + head_weight + steps.iter().map(|step| step.weight).sum::<usize>();
+    // Some models sign their thinking together with everything before it, and so reject thinking that was carried over
+    // a fold. Thinking from after the fold stays valid.
+    let fallback = draft.without_thinking(carried);
+    let drafts = [&draft].into_iter().filter(|draft| !draft.is_unchanged()).chain(&fallback);
+    let before = request.fixed_size() + head_size + steps.iter().map(|step| step.size).sum::<usize>();
     Some(Projection {
         bodies: drafts.map(Draft::to_bytes).collect(),
         tokens_before: api::tokens(before),
-        tokens_after: api::tokens(draft.weight()),
+        tokens_after: api::tokens(draft.size()),
     })
 }
 
@@ -84,13 +84,13 @@ pub fn folds(steps: &[Step]) -> Vec<Fold> {
     let mut folds = Vec::new();
     let (mut last, mut next, mut foldable, mut kept) = (Fold::default(), 0, 0, 0);
     for (made_at, step) in (1..).zip(steps) {
-        kept += step.weight;
-        while kept > KEPT && made_at - next > FEWEST_KEPT {
-            kept -= steps[next].weight;
-            foldable += steps[next].weight;
+        kept += step.size;
+        while kept > KEPT_SIZE && made_at - next > MIN_KEPT_STEPS {
+            kept -= steps[next].size;
+            foldable += steps[next].size;
             next += 1;
         }
-        if foldable >= if made_at - last.made_at < STEPS_BETWEEN_FOLDS { FOLD_AT_ONCE } else { FOLD_AT } {
+        if foldable >= if made_at - last.made_at < STEPS_BETWEEN_FOLDS { EARLY_FOLD_SIZE } else { MIN_FOLD_SIZE } {
             (last, foldable) = (Fold { made_at, folded: next }, 0);
             folds.push(last);
         }
@@ -100,14 +100,15 @@ pub fn folds(steps: &[Step]) -> Vec<Fold> {
 
 /// The client may answer a read with "unchanged, see above". If that is folded, the worker would
 /// have no way left to see the file.
-fn restore_withheld_reads(draft: &mut Draft, steps: &[Step], folded: usize) {
+fn restore_deduplicated_reads(draft: &mut Draft, steps: &[Step], folded: usize) {
     let Some((step, before)) = steps.split_last() else { return };
-    for call in step.calls.iter().filter(|call| call.is_withheld()) {
+    for call in step.calls.iter().filter(|call| call.is_deduplicated()) {
         let calls =
             before.iter().enumerate().flat_map(|(index, step)| step.calls.iter().map(move |call| (index, call)));
-        let mut reads = calls.filter(|(_, read)| read.reads_the_same_as(call) && !read.is_withheld() && !read.failed);
+        let mut reads =
+            calls.filter(|(_, read)| read.reads_the_same_as(call) && !read.is_deduplicated() && !read.failed);
         if let Some((_, earlier)) = reads.next_back().filter(|(index, read)| *index < folded && !read.has_media()) {
-            draft.answer_like(call, earlier);
+            draft.copy_result(call, earlier);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The record that stands for folded steps.
+//! The record that replaces folded steps.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,10 +15,10 @@ const COMMANDS_BUDGET: usize = 4000 * BYTES_PER_TOKEN;
 const OUTPUT_LIMIT: usize = 1000 * BYTES_PER_TOKEN;
 const REMARKS_BUDGET: usize = 1000 * BYTES_PER_TOKEN;
 const CUES_BUDGET: usize = 4000 * BYTES_PER_TOKEN;
-/// For each list of what was left out.
+/// The budget for each list of omitted items.
 const NAMES_BUDGET: usize = 2000 * BYTES_PER_TOKEN;
 
-/// What the steps so far have left behind. It depends on nothing but those steps.
+/// The state after the steps so far. It depends only on those steps.
 #[derive(Default)]
 pub struct Record<'a> {
     steps: usize,
@@ -35,14 +35,14 @@ pub struct Record<'a> {
 
 struct Run<'a> {
     call: &'a Call<'a>,
-    /// The step, and the place among its calls.
+    /// The step, and the index among its calls.
     at: (usize, usize),
     times: usize,
 }
 
 impl<'a> Record<'a> {
-    /// Takes in `steps` up to the end of a fold. Earlier folds must have been taken first: what
-    /// they left out decides what this one makes room for.
+    /// Adds `steps` up to the end of a fold. Earlier folds must be added first, because what they omitted affects what
+    /// this one keeps.
     pub fn fold(&mut self, steps: &'a [Step<'a>]) {
         steps[self.steps..].iter().for_each(|step| self.add(step));
         self.files.choose(self.steps);
@@ -51,16 +51,16 @@ impl<'a> Record<'a> {
     fn add(&mut self, step: &'a Step<'a>) {
         self.steps += 1;
         let number = self.steps;
-        self.remarks.extend(step.said.iter().map(|said| (number, *said)));
-        for (place, call) in step.calls.iter().enumerate() {
+        self.remarks.extend(step.remarks.iter().map(|text| (number, *text)));
+        for (index, call) in step.calls.iter().enumerate() {
             match call.effect() {
                 Effect::Read { path, mut lines } => {
                     if let Some(lines) = &mut lines {
-                        lines.whole &= !step.notes.iter().any(Note::cuts_a_read);
+                        lines.whole &= !step.notes.iter().any(Note::reports_truncation);
                     }
                     self.files.read(path, lines, number);
                 }
-                Effect::ReadAgain { path } => self.files.wanted(path, number),
+                Effect::ReadAgain { path } => self.files.mark_used(path, number),
                 Effect::Wrote { path, text, exact } => self.files.wrote(path, text, exact, number),
                 Effect::Edited { path, edit, exact } => self.files.edited(path, &edit, exact, number),
                 Effect::LoadedTools => {
@@ -68,30 +68,32 @@ impl<'a> Record<'a> {
                     self.loaded.extend(call.loaded_tools());
                     self.loaders.extend((self.loaded.len() > known).then_some(call));
                 }
-                Effect::Ran { may_write, goes_on } => self.ran(call, (number, place), may_write, goes_on),
+                Effect::Ran { may_write, in_background } => {
+                    self.add_command(call, (number, index), may_write, in_background)
+                }
             }
         }
-        for (_, why) in &self.jobs {
-            self.files.doubt(why, |_| true);
+        for (_, reason) in &self.jobs {
+            self.files.mark_stale(reason, |_| true);
         }
         for note in &step.notes {
             self.jobs.retain(|(id, _)| !note.ends_job(id));
-            let why = format!("it was changed on disk by step {number}");
+            let reason = format!("it was changed on disk by step {number}");
             match note {
-                Note::Changed(path) => self.files.doubt_file(&why, path),
-                _ => self.files.doubt(&why, |path| note.reports_rewrite_of(&path.to_string_lossy())),
+                Note::Changed(path) => self.files.mark_file_stale(&reason, path),
+                _ => self.files.mark_stale(&reason, |path| note.reports_rewrite_of(&path.to_string_lossy())),
             }
         }
         self.notes.extend(&step.notes);
     }
 
-    /// The messages that stand for all steps so far.
+    /// The messages that replace all steps so far.
     pub fn messages(&self) -> Vec<Value> {
         let (files, files_left_out) = self.files.render();
         let (commands, commands_left_out) = self.commands();
         let (notes, cues_left_out) = self.live_notes();
-        let remarks = self.remarks.iter().rev().map(|(step, said)| format!("Step {step}: {}", text::clip(said, 800)));
-        let (mut remarks, remarks_left_out) = within(REMARKS_BUDGET, remarks);
+        let remarks = self.remarks.iter().rev().map(|(step, text)| format!("Step {step}: {}", text::clip(text, 800)));
+        let (mut remarks, remarks_left_out) = take_within(REMARKS_BUDGET, remarks);
         remarks.reverse();
 
         let mut record = vec![format!(
@@ -101,8 +103,8 @@ impl<'a> Record<'a> {
         )];
         record.extend(files.into_iter().chain(commands));
         record.extend((!remarks.is_empty()).then(|| format!("Your latest remarks:\n{}", remarks.join("\n"))));
-        record.extend(names("Files left out", files_left_out));
-        record.extend(names("Output left out", commands_left_out));
+        record.extend(name_list("Files left out", files_left_out));
+        record.extend(name_list("Output left out", commands_left_out));
         record.push(format!(
             "Also left out: the thinking of these steps, earlier versions of files and of output, {} and {}.",
             text::count(remarks_left_out, "older remark"),
@@ -111,16 +113,16 @@ impl<'a> Record<'a> {
         draft::folded(&record, &self.loaders, &notes)
     }
 
-    fn ran(&mut self, call: &'a Call<'a>, at: (usize, usize), may_write: bool, goes_on: bool) {
+    fn add_command(&mut self, call: &'a Call<'a>, at: (usize, usize), may_write: bool, in_background: bool) {
         let label = call.label();
         let short = text::one_line(&label, 60);
         if may_write {
-            self.files.doubt(&format!("step {} ran `{short}`", at.0), |_| true);
+            self.files.mark_stale(&format!("step {} ran `{short}`", at.0), |_| true);
         } else if let Some(path) = call.path() {
             // It may have failed because the file is gone, or is not what the worker thinks.
-            self.files.doubt_file(&format!("step {}'s {} of it failed", at.0, call.tool), path);
+            self.files.mark_file_stale(&format!("step {}'s {} of it failed", at.0, call.tool), path);
         }
-        if goes_on {
+        if in_background {
             self.jobs.push((call.id, format!("`{short}` was running in the background")));
         }
         let times = self.commands.get(&label).map_or(0, |run| run.times) + 1;
@@ -138,9 +140,9 @@ impl<'a> Record<'a> {
         };
         let shown = runs.iter().map(|(label, run)| {
             let media = if run.call.has_media() { "\n[an image or a document left out]" } else { "" };
-            format!("{}\n{}{media}", heading(label, run, 400), both_ends(&run.call.output.join("\n")))
+            format!("{}\n{}{media}", heading(label, run, 400), truncate_middle(&run.call.output.join("\n")))
         });
-        let (shown, _) = within(COMMANDS_BUDGET, shown);
+        let (shown, _) = take_within(COMMANDS_BUDGET, shown);
         let left_out = runs[shown.len()..].iter().map(|(label, run)| heading(label, run, 80)).collect();
         (shown, left_out)
     }
@@ -150,19 +152,19 @@ impl<'a> Record<'a> {
         let mut seen = HashSet::new();
         let mut notes: Vec<Note> = self.notes.iter().rev().copied().collect();
         notes.retain(|note| match note {
-            Note::Lasting(channel, text) | Note::Cue(channel, text) => seen.insert((*channel, *text)),
+            Note::Persistent(channel, text) | Note::Cue(channel, text) => seen.insert((*channel, *text)),
             _ => true,
         });
-        // A cue that a later one repeats with other numbers is the first to go.
-        let mut shapes = HashSet::new();
+        // A cue is dropped first if a later one repeats it with different numbers.
+        let mut patterns = HashSet::new();
         let cue = |(index, note): (usize, &Note<'a>)| match note {
-            Note::Cue(_, text) => Some((!shapes.insert(super::without_numbers(text)), index, text.len())),
+            Note::Cue(_, text) => Some((!patterns.insert(super::without_numbers(text)), index, text.len())),
             _ => None,
         };
         let mut cues: Vec<_> = notes.iter().enumerate().filter_map(cue).collect();
         cues.sort_unstable();
-        let mut room = CUES_BUDGET;
-        cues.retain(|(.., size)| room.checked_sub(*size).map(|left| room = left).is_none());
+        let mut remaining_budget = CUES_BUDGET;
+        cues.retain(|(.., size)| remaining_budget.checked_sub(*size).map(|left| remaining_budget = left).is_none());
         let left_out: HashSet<usize> = cues.into_iter().map(|(_, index, _)| index).collect();
         let kept = notes.into_iter().enumerate().rev().filter(|(index, _)| !left_out.contains(index));
         (kept.map(|(_, note)| note).collect(), left_out.len())
@@ -170,7 +172,7 @@ impl<'a> Record<'a> {
 }
 
 /// The first texts that fit `budget`, and the number of the rest.
-fn within(mut budget: usize, texts: impl ExactSizeIterator<Item = String>) -> (Vec<String>, usize) {
+fn take_within(mut budget: usize, texts: impl ExactSizeIterator<Item = String>) -> (Vec<String>, usize) {
     let all = texts.len();
     let kept: Vec<_> =
         texts.take_while(|text| budget.checked_sub(text.len()).map(|left| budget = left).is_some()).collect();
@@ -178,14 +180,14 @@ fn within(mut budget: usize, texts: impl ExactSizeIterator<Item = String>) -> (V
     (kept, rest)
 }
 
-fn names(heading: &str, names: Vec<String>) -> Option<String> {
-    let (mut names, rest) = within(NAMES_BUDGET, names.into_iter());
+fn name_list(heading: &str, names: Vec<String>) -> Option<String> {
+    let (mut names, rest) = take_within(NAMES_BUDGET, names.into_iter());
     names.extend((rest > 0).then(|| format!("and {rest} older ones")));
     (!names.is_empty()).then(|| format!("{heading}:\n{}", names.join("\n")))
 }
 
-/// The start of long output, and more of its end, where tools put their verdict.
-fn both_ends(output: &str) -> String {
+/// Keeps the start of long output and a larger part of its end, where tools print their result.
+fn truncate_middle(output: &str) -> String {
     if output.len() <= OUTPUT_LIMIT {
         return output.into();
     }

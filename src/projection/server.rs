@@ -1,4 +1,4 @@
-//! The proxy: each request in, one reply out, and nothing remembered.
+//! The proxy server. It keeps no state between requests.
 
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -23,30 +23,30 @@ use super::fold::{self, Projection};
 use super::upstream::{self, Upstream};
 use crate::agent::claude::api::route::Route;
 use crate::agent::claude::api::{self, MESSAGES_PATH};
-use crate::error::user_error;
+use crate::error::{OrLog, user_error};
 use crate::store::Project;
 use crate::store::journal::{self, Event};
 use crate::text;
 
 /// The API's own limit.
 const SIZE_LIMIT: usize = 32 << 20;
-const DRAIN_LIMIT: Duration = Duration::from_secs(5);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Serves on a thread until it is dropped.
 pub struct Server {
     address: SocketAddr,
-    /// Dropping it ends the thread.
+    /// Dropping it stops the thread.
     upstream: watch::Sender<Upstream>,
     thread: JoinHandle<()>,
 }
 
 impl Server {
-    /// Port 0 takes a free one. With no project, there is no journal.
+    /// Port 0 selects a free port. Without a project, there is no journal.
     pub fn start(port: u16, route: &Route, upstream: Option<&str>, project: Option<Project>) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
             user_error(
                 format!("cannot listen on port {port}: {error}"),
-                "give another `--port`, or none to take a free one",
+                "pass another `--port`, or omit it to use a free one",
             )
         })?;
         listener.set_nonblocking(true)?;
@@ -67,7 +67,7 @@ impl Server {
     }
 
     /// Sends later requests to the upstream of `route`.
-    pub fn follow(&self, route: &Route) -> Result<()> {
+    pub fn set_route(&self, route: &Route) -> Result<()> {
         self.upstream.send_replace(Upstream::new(route, None, self.address)?);
         Ok(())
     }
@@ -84,31 +84,35 @@ async fn accept(listener: tokio::net::TcpListener, mut current: watch::Receiver<
             accepted = listener.accept() => accepted,
             changed = current.changed() => if changed.is_ok() { continue } else { return },
         };
-        let Ok((stream, _)) = accepted else {
-            // Most likely out of file descriptors, which passes.
+        let Some((stream, _)) = accepted.or_log("accept a connection") else {
+            // Most likely we are out of file descriptors, which is temporary.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let _ = stream.set_nodelay(true);
+        stream.set_nodelay(true).or_log("set TCP_NODELAY");
         let (current, project) = (current.clone(), project.clone());
         let service = service_fn(move |request| {
             let (upstream, project) = (current.borrow().clone(), project.clone());
-            async move { Ok::<_, Infallible>(answer(request, upstream, project).await) }
+            async move { Ok::<_, Infallible>(handle(request, upstream, project).await) }
         });
         tokio::spawn(http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service));
     }
 }
 
-async fn answer(request: Request<Incoming>, upstream: Upstream, project: Option<Project>) -> Response<Body> {
+async fn handle(request: Request<Incoming>, upstream: Upstream, project: Option<Project>) -> Response<Body> {
     let (request, body) = request.into_parts();
     let body = match receive(body).await {
         Ok(body) => body,
-        Err(refusal) => return refusal,
+        Err(rejection) => return rejection,
     };
     let asks_model = request.method == Method::POST && request.uri.path().ends_with(MESSAGES_PATH);
     let (original, size) = (body.clone(), api::tokens(body.len()));
-    // On a thread of its own, a fold holds up no other reply, and a panic in it costs only the saving.
-    let projection = if asks_model { spawn_blocking(move || fold::project(&body)).await.ok().flatten() } else { None };
+    // On its own thread, a fold delays no other reply, and a panic in it only disables projection for this request.
+    let projection = if asks_model {
+        spawn_blocking(move || fold::project(&body)).await.or_log("project a request").flatten()
+    } else {
+        None
+    };
     let (before, after) = projection.as_ref().map_or((size, size), |it| (it.tokens_before, it.tokens_after));
     let (reply, projected) = relay(&upstream, &request, projection, original).await;
 
@@ -123,33 +127,33 @@ async fn answer(request: Request<Incoming>, upstream: Upstream, project: Option<
     match reply {
         Ok(reply) => {
             let mut reply = Response::from(reply);
-            upstream::strip_per_hop(reply.headers_mut());
+            upstream::strip_hop_by_hop(reply.headers_mut());
             reply
         }
         Err(error) => {
             let cause = anyhow::Error::new(error.without_url());
             let message = format!("scaffold's proxy cannot reach {}: {}", upstream.name(), cause.root_cause());
-            failure(StatusCode::BAD_GATEWAY, "api_error", &message)
+            error_response(StatusCode::BAD_GATEWAY, "api_error", &message)
         }
     }
 }
 
-/// The reply, and whether it answers the projection. If the API finds fault with what we made of
-/// a request, the worker loses the saving and not the step.
+/// Returns the reply, and whether it answers the projected request. If the API rejects our version, the original
+/// request is sent instead.
 async fn relay(
     upstream: &Upstream,
     request: &Parts,
     projection: Option<Projection>,
     original: Bytes,
 ) -> (reqwest::Result<reqwest::Response>, bool) {
-    let is_own_projection = projection.as_ref().is_some_and(|projection| projection.bodies.is_empty());
+    let is_already_projected = projection.as_ref().is_some_and(|projection| projection.bodies.is_empty());
     for body in projection.into_iter().flat_map(|projection| projection.bodies) {
         match upstream.send(request, body.into()).await {
             Ok(reply) if reply.status() == StatusCode::BAD_REQUEST => {}
             reply => return (reply, true),
         }
     }
-    (upstream.send(request, original).await, is_own_projection)
+    (upstream.send(request, original).await, is_already_projected)
 }
 
 async fn receive(mut body: Incoming) -> Result<Bytes, Response<Body>> {
@@ -157,16 +161,18 @@ async fn receive(mut body: Incoming) -> Result<Bytes, Response<Body>> {
         match Limited::new(&mut body, SIZE_LIMIT).collect().await {
             Ok(whole) => return Ok(whole.to_bytes()),
             Err(error) if error.is::<http_body_util::LengthLimitError>() => {}
-            Err(error) => return Err(failure(StatusCode::BAD_REQUEST, "invalid_request_error", &error.to_string())),
+            Err(error) => {
+                return Err(error_response(StatusCode::BAD_REQUEST, "invalid_request_error", &error.to_string()));
+            }
         }
     }
-    // A sender that is cut off in mid-write sees a broken pipe, and never the reason.
-    tokio::spawn(tokio::time::timeout(DRAIN_LIMIT, async move { while let Some(Ok(_)) = body.frame().await {} }));
-    let message = format!("scaffold's proxy takes requests of up to {}", text::size(SIZE_LIMIT as u64));
-    Err(failure(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &message))
+    // Drain the body, or the sender would see a broken pipe instead of the error.
+    tokio::spawn(tokio::time::timeout(DRAIN_TIMEOUT, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    let message = format!("scaffold's proxy accepts requests of up to {}", text::size(SIZE_LIMIT as u64));
+    Err(error_response(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &message))
 }
 
-fn failure(status: StatusCode, kind: &str, message: &str) -> Response<Body> {
+fn error_response(status: StatusCode, kind: &str, message: &str) -> Response<Body> {
     Response::builder()
         .status(status)
         .header("content-type", "application/json")

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{MARKER, circles};
+use super::{MARKER, loop_detection};
 use crate::store::Project;
 use crate::sys;
 
@@ -23,7 +23,7 @@ fn folder(project: &Project) -> PathBuf {
 
 fn files() -> [(&'static str, String); 2] {
     // The client's limit is only a fallback. Ours is lower, which leaves the worker a turn to report in.
-    let turns = circles::MOST_STEPS + 1;
+    let turns = loop_detection::MAX_STEPS + 1;
     let definition =
         format!("---\nname: scaffold-worker\ndescription: {DESCRIPTION}\nmaxTurns: {turns}\n---\n{MARKER}\n\n{PROMPT}");
     [(".gitignore", "# Written by scaffold while projection is on.\n*\n".into()), ("worker.md", definition)]

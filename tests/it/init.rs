@@ -84,7 +84,7 @@ fn the_users_uncommitted_work_stays_uncommitted() {
     project.git(&["add", "src"]);
     project.write(".gitignore", "mine\n");
     project.write("notes.txt", "mine\n");
-    assert_has(&project.scaffold(&["init"]).ok(), "Left for you to commit");
+    assert_has(&project.scaffold(&["init"]).ok(), "Not committed");
     assert_eq!(project.git(&["status", "--porcelain"]), " M .gitignore\nM  src/main.c\n?? notes.txt");
 }
 
@@ -129,8 +129,8 @@ fn the_home_folder_is_refused() {
 fn a_folder_of_a_monorepo_gets_no_repository_of_its_own() {
     let top = repository();
     let said = top.scaffold(&["init", "src"]).ok();
-    assert_has(&said, &format!("Its commits go to the repository that holds it, {}.", top.dir.display()));
-    assert_lacks(&said, "Left for you");
+    assert_has(&said, &format!("Its commits go to the repository that contains it, {}.", top.dir.display()));
+    assert_lacks(&said, "Not committed");
     assert!(top.path("src/.scaffold/hook").exists() && !top.path("src/.git").exists());
     assert_eq!(top.git(&["status", "--porcelain"]), "");
 }

@@ -117,12 +117,12 @@ fn bad_input_gets_one_clear_error_and_changes_nothing() {
         (&["new"][..], 2, "needs a name"),
         (&["new", " "], 2, "it is empty"),
         (&["new", "a\u{1b}[2Jb"], 2, "control character"),
-        (&["new", "--", "-rf"], 2, "taken for an option"),
-        (&["new", ".git"], 2, "git's own"),
+        (&["new", "--", "-rf"], 2, "looks like an option"),
+        (&["new", ".git"], 2, "reserved by git"),
         (&["new", &long], 2, "longer than 255"),
         (&["new", "no/such/atlas"], 1, "create that folder first"),
         (&["new", "taken"], 1, "scaffold init taken"),
-        (&["new", "file"], 1, "no usable folder"),
+        (&["new", "file"], 1, "not a usable folder"),
         (&["new", "made"], 1, "scaffold -C made start"),
         (&["new", "atlas", "--schedule", "61 * * * *"], 2, "--schedule"),
         (&["new", "atlas", "--goal", " "], 2, "--goal is empty"),
@@ -157,7 +157,7 @@ fn when_git_cannot_commit_it_says_why_and_can_be_run_again() {
     sandbox.write("atlas/data_lake/brief.md", "Mine.");
     for (config, words) in [
         ("[user]\nuseConfigOnly = true\n".into(), "git config --global user.name"),
-        (format!("{identity}[commit]\ngpgsign = true\n[gpg]\nprogram = false\n"), "mend commit signing"),
+        (format!("{identity}[commit]\ngpgsign = true\n[gpg]\nprogram = false\n"), "fix commit signing"),
         (format!("{identity}[core]\nhooksPath = {}\n", hooks.display()), "not today"),
     ] {
         sandbox.write(sandbox.home().join(".gitconfig"), config);

@@ -70,7 +70,7 @@ fn a_conflict_is_shown_as_git_shows_it_and_is_not_committed() {
     let marked = format!("<<<<<<< yours\n# My heading\n=======\n{HEADING}\n>>>>>>> scaffold ");
     assert!(project.read("CLAUDE.md").starts_with(&marked));
     assert_eq!(project.git(&["log", "-1", "--format=%s"]), "Rename");
-    assert_has(&refused(&project, &["upgrade"], 1), "still holds a conflict");
+    assert_has(&refused(&project, &["upgrade"], 1), "still has a conflict");
 
     project.write("CLAUDE.md", &mine);
     assert_has(&refused(&project, &["upgrade"], 0), "Up to date");

@@ -1,4 +1,4 @@
-//! The audit as one page, with no script and nothing to fetch.
+//! Renders the audit as one self-contained HTML page, with no scripts.
 
 mod chart;
 mod days;
@@ -8,64 +8,39 @@ use anyhow::Result;
 use chrono::{DateTime, Local, Utc};
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
-use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::audit::{self, Answers, Audit, Measures};
+use super::audit::{self, Audit};
 use crate::facts::history::Document;
 use crate::model::Spend;
 use crate::text;
 use crate::transcript::Redactor;
-use chart::Chart;
-use days::{CostBar, Day};
-use revisions::Revisions;
 
-/// By these names, all that is written into the first two is escaped as HTML.
+/// The `.html` names turn on HTML escaping.
 const TEMPLATES: [(&str, &str); 3] = [
     ("page.html", include_str!("../../../templates/report/page.html")),
     ("chart.html", include_str!("../../../templates/report/chart.html")),
     ("page.css", include_str!("../../../templates/report/page.css")),
 ];
 
-#[derive(Serialize)]
-struct Page<'a> {
-    version: &'static str,
-    zone: String,
-    projects: Vec<Section<'a>>,
-}
-
-#[derive(Serialize)]
-struct Section<'a> {
-    measures: &'a Measures,
-    /// A list, since a template would sort a map.
-    duties: &'a [(&'static str, Answers)],
-    is_shallow: bool,
-    period: Option<String>,
-    chart: Option<Chart>,
-    usd: String,
-    tokens: String,
-    costs: Vec<CostBar>,
-    revisions: Revisions,
-    days: Vec<Day<'a>>,
-}
-
-/// One project, as the parts of the page need it.
-struct Subject<'a> {
+/// One project, with what is needed to render it.
+struct ProjectView<'a> {
     audit: &'a Audit,
-    /// Its place on the page, which keeps the ids of several projects apart.
+    /// Its position on the page, which keeps element ids unique across projects.
     number: usize,
     redactor: Redactor,
 }
 
-impl Subject<'_> {
+impl ProjectView<'_> {
     fn tick_id(&self, index: usize) -> String {
         format!("tick-{}-{}", self.number, index + 1)
     }
 
-    fn line(&self, words: &str) -> String {
-        text::one_line(&self.redactor.text(words), 200)
+    fn line(&self, text: &str) -> String {
+        text::one_line(&self.redactor.text(text), 200)
     }
 
-    /// From its first event to its last, less the years that an adopted repository had before INTENT.md.
+    /// From its first event to its last, excluding an adopted repository's history before INTENT.md.
     fn period(&self) -> Option<(DateTime<Utc>, DateTime<Utc>)> {
         let (commits, activity) = (&self.audit.commits, &self.audit.activity);
         let first = commits.iter().position(|commit| commit.changed.contains(&Document::Intent)).unwrap_or(0);
@@ -76,8 +51,8 @@ impl Subject<'_> {
 }
 
 pub fn render(audits: &[Audit]) -> Result<String> {
-    let projects = audits.iter().zip(1..).map(|(audit, number)| section(audit, number)).collect::<Result<_>>()?;
-    let zone = Local::now().format("UTC%:z").to_string();
+    let projects: Vec<_> =
+        audits.iter().zip(1..).map(|(audit, number)| section(audit, number)).collect::<Result<_>>()?;
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment.set_syntax(minijinja::syntax::SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
@@ -85,31 +60,29 @@ pub fn render(audits: &[Audit]) -> Result<String> {
     for (name, source) in TEMPLATES {
         environment.add_template(name, source)?;
     }
-    Ok(environment.get_template("page.html")?.render(Serde(Page {
-        version: env!("CARGO_PKG_VERSION"),
-        zone,
-        projects,
-    }))?)
+    let page = json!({"version": env!("CARGO_PKG_VERSION"), "projects": projects});
+    Ok(environment.get_template("page.html")?.render(Serde(page))?)
 }
 
-fn section(audit: &Audit, number: usize) -> Result<Section<'_>> {
-    let subject = Subject { audit, number, redactor: audit::redactor(&audit.project) };
-    let period = subject.period();
+fn section(audit: &Audit, number: usize) -> Result<Value> {
+    let view = ProjectView { audit, number, redactor: audit::redactor(&audit.project) };
+    let period = view.period();
     let mut spent = Spend::default();
     audit.activity.replies.iter().for_each(|reply| spent += reply.what);
-    let moment = |at| local(at, "%-d %b %Y, %H:%M");
-    Ok(Section {
-        measures: &audit.measures,
-        duties: &audit.measures.duties,
-        is_shallow: audit.is_shallow,
-        period: period.map(|(start, end)| format!("{} to {}", moment(start), moment(end))),
-        chart: period.map(|(start, end)| Chart::of(&subject, start, end)),
-        usd: dollars(spent.usd),
-        tokens: text::rounded(spent.tokens),
-        costs: days::costs(&audit.activity.replies),
-        revisions: Revisions::of(&subject)?,
-        days: days::of(&subject),
-    })
+    let time = |at| local(at, "%-d %b %Y, %H:%M");
+    Ok(json!({
+        "measures": audit.measures,
+        // Repeated as a list, because the template would sort a map.
+        "duties": audit.measures.duties,
+        "is_shallow": audit.is_shallow,
+        "period": period.map(|(start, end)| format!("{} to {} ({})", time(start), time(end), local(end, "UTC%:z"))),
+        "chart": period.map(|(start, end)| chart::timeline(&view, start, end)),
+        "usd": dollars(spent.usd),
+        "tokens": text::rounded(spent.tokens),
+        "costs": days::costs(&audit.activity.replies),
+        "revisions": revisions::list(&view)?,
+        "days": days::list(&view),
+    }))
 }
 
 fn local(at: DateTime<Utc>, format: &str) -> String {
@@ -121,13 +94,13 @@ fn dollars(usd: f64) -> String {
     format!("~${usd:.2}")
 }
 
-/// Those of `items`, which are in order of `time`, from `start` to `end`, with their places in the whole.
+/// The items from `start` to `end`, with their indices. `items` must be sorted by `time`.
 fn within<T>(
     items: &[T],
     time: impl Fn(&T) -> DateTime<Utc>,
     start: DateTime<Utc>,
     end: DateTime<Utc>,
 ) -> impl Iterator<Item = (usize, &T)> {
-    let places = items.partition_point(|item| time(item) < start)..items.partition_point(|item| time(item) <= end);
-    places.map(|place| (place, &items[place]))
+    let range = items.partition_point(|item| time(item) < start)..items.partition_point(|item| time(item) <= end);
+    range.map(|index| (index, &items[index]))
 }

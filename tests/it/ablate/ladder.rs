@@ -184,7 +184,7 @@ fn bare_mode_is_the_clients_own_and_takes_only_an_api_key() {
     let mut subscribed = project.clone();
     let key = subscribed.env.remove("ANTHROPIC_API_KEY").unwrap();
     subscribed.set("CLAUDE_CODE_OAUTH_TOKEN", key);
-    assert_has(&ablate(&subscribed, &[]).fails(1), "takes only an API key");
+    assert_has(&ablate(&subscribed, &[]).fails(1), "accepts only an API key");
     assert_eq!(model.requests().len(), 0);
 
     ablate(&project, &[]).ok();

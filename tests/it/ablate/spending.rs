@@ -11,7 +11,7 @@ fn new_writes_a_probe_whose_every_example_is_valid() {
     let project = Sandbox::project();
     assert_has(&project.scaffold(&["ablate", "new", "p"]).ok(), "Wrote .scaffold/probes/p.toml");
     assert_has(&project.scaffold(&["ablate", "new", "p"]).fails(1), "already exists");
-    assert_has(&project.scaffold(&["ablate", "new", "../p"]).fails(2), "cannot name a probe");
+    assert_has(&project.scaffold(&["ablate", "new", "../p"]).fails(2), "not a valid probe name");
     let written = project.read(PROBE);
     assert_has(&written, &project.git(&["rev-parse", "--short=12", "HEAD"]));
     assert_has(&ablate(&project, &["--dry-run"]).ok(), "8 runs: 2 arms, 4 each");
@@ -36,11 +36,11 @@ fn bad_input_is_refused_before_the_client_is_started() {
         ("rnus = 1\n", "", "p.toml:3: unknown key `rnus`"),
         ("arms = ['ful']\n", "", "there is no arm `ful`"),
         ("", "[[suspect]]\nsection = 'Tikcs'", "did you mean `Ticks`?"),
-        ("", "[[suspect]]\ntext = 'Be nice.'", "the text \"Be nice.\" is not there"),
+        ("", "[[suspect]]\ntext = 'Be nice.'", "the text \"Be nice.\" was not found"),
         ("", "[[suspect]]\ncue = 'intnet'", "did you mean `intent`?"),
         ("", "[[suspect]]\ncue = 'intent'\n[[suspect]]\ncue = 'Intent'", "two arms would be named"),
         ("", "[[candidate]]\nname = 'c'\ncue = \"---\\non: [tikc]\\n---\\nHi\"", "tikc"),
-        ("", "[[behaviour]]\nname = 'c'\ncommand = 'if true'", "is no shell line"),
+        ("", "[[behaviour]]\nname = 'c'\ncommand = 'if true'", "has a shell syntax error"),
         ("", &"#".repeat(300_000), "past the limit"),
     ] {
         write_probe(&project, "Go", &format!("{top}{SORRY}{tail}"));
@@ -48,11 +48,14 @@ fn bad_input_is_refused_before_the_client_is_started() {
     }
     for commit in ["0123abc", "--all", "HEAD:README.md", "", "^HEAD"] {
         project.write(PROBE, format!("prompt = 'Go'\ncommit = '{commit}'\n{SORRY}"));
-        assert_has(&ablate(&project, &[]).fails(1), "is no commit of atlas");
+        assert_has(&ablate(&project, &[]).fails(1), "is not a commit of atlas");
     }
     assert_has(&project.scaffold(&["ablate", "nothing"]).fails(1), "there is no probe `nothing`");
     assert_has(&ablate(&project, &["--max-usd", "0"]).fails(2), "above 0");
-    assert_has(&project.scaffold(&["ablate", "--dry-run", "promote", "p"]).fails(2), "take nothing before them");
+    assert_has(
+        &project.scaffold(&["ablate", "--dry-run", "promote", "p"]).fails(2),
+        "do not accept arguments before them",
+    );
     assert!(!project.home().join("started").exists());
 }
 
@@ -92,7 +95,7 @@ fn a_run_past_its_timeout_fails() {
     let model = Model::playing([Answer::Hang]);
     let project = project(&model);
     write_probe(&project, "Go", &format!("runs = 1\ntimeout = '1s'\narms = ['bare']\n{SORRY}"));
-    assert_has(&ablate(&project, &[]).fails(1), "bare #1: failed: it did not end within 1s");
+    assert_has(&ablate(&project, &[]).fails(1), "bare #1: failed: it timed out after 1s");
 }
 
 #[test]
@@ -168,5 +171,5 @@ fn the_scoring_cannot_be_changed_unnoticed() {
     assert_has(&ablate(&project, &["--restart"]).ok(), "restarted, after 1 earlier attempt");
 
     project.write(result(&project)["file"].as_str().unwrap(), "{\"form");
-    assert_has(&ablate(&project, &[]).fails(1), "begin again with `--restart`");
+    assert_has(&ablate(&project, &[]).fails(1), "start over with `--restart`");
 }

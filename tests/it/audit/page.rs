@@ -72,7 +72,7 @@ fn the_timeline_of_an_adopted_repository_begins_with_its_intent() {
     change(&project, "code", 3.0 * 365.0 * 24.0);
     project.write("sessions/empty.jsonl", "");
     let page = || project.scaffold(&["audit", "--html", "../audit.html"]).ok() + &project.read("../audit.html");
-    assert_has(&page(), "No commit holds INTENT.md.");
+    assert_has(&page(), "INTENT.md has not been committed.");
     assert_has(&page(), "Change code");
     change(&project, "INTENT.md", 1.0);
     assert_lacks(&page(), "Change code");

@@ -99,7 +99,7 @@ fn bad_input_is_refused_with_its_mend_and_nothing_is_written() {
     project.write("mac-binary", b"\xcf\xfa\xed\xfe and so on and so forth");
     for (args, code, expected) in [
         (&["kubernetes", "--from", "/bin/true"][..], 1, "git remote add origin"),
-        (&["kubernetes", "--image", "a b"], 2, "no image name"),
+        (&["kubernetes", "--image", "a b"], 2, "not a valid image name"),
         (&["github", "--image", "a"], 2, "--image is for kubernetes"),
         (&["systemd", "--from", "/bin/true"], 2, "--from is for github"),
         (&["github", "--from", "mac-binary"], 1, "not a Linux program"),

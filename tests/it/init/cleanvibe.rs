@@ -21,7 +21,7 @@ fn made_by_cleanvibe() -> Sandbox {
 #[test]
 fn the_work_stays_and_nothing_fires_twice() {
     let mut project = made_by_cleanvibe();
-    assert_has(&project.scaffold(&["init"]).ok(), "cleanvibe's hooks and loop instructions are retired");
+    assert_has(&project.scaffold(&["init"]).ok(), "cleanvibe's hooks and loop instructions were removed");
     for path in WORK {
         assert_eq!(project.read(path), format!("- My words in {path}\n"));
     }

@@ -131,6 +131,6 @@ fn a_link_is_never_left_dangling() {
 fn with_no_record_it_says_what_stays() {
     let project = Sandbox::project();
     project.git(&["rm", "-q", ".scaffold/generated.json"]);
-    assert_has(&project.scaffold(&["uninstall"]).stderr, "the generated files stay");
+    assert_has(&project.scaffold(&["uninstall"]).stderr, "the generated files were kept");
     assert!(project.path("CLAUDE.md").exists() && !project.path(SETTINGS).exists());
 }

@@ -83,8 +83,8 @@ fn a_failed_download_makes_no_project_and_shows_no_secret() {
     for (response, words) in [
         ("404 Not Found\r\nContent-Length: 0\r\n\r\n", "404"),
         ("200 OK\r\nContent-Length: 0\r\n\r\n", "is empty"),
-        ("200 OK\r\nContent-Length: 100\r\n\r\ncut short", "to its end"),
-        ("200 OK\r\nContent-Length: 999999999999\r\n\r\n", "past the limit of 256 MB"),
+        ("200 OK\r\nContent-Length: 100\r\n\r\ncut short", "cannot finish reading"),
+        ("200 OK\r\nContent-Length: 999999999999\r\n\r\n", "exceeds the limit of 256 MB"),
     ] {
         let url = serve(&[response]).replace("://", "://me:hunter2@") + "/plan.md?token=hunter2";
         let said = refused(&sandbox, &["new", "atlas", "--brief", &url], 1);

@@ -82,7 +82,7 @@ fn an_estimate_survives_damage_and_names_what_it_cannot_use() {
     };
     let plain = estimate(&clean).ok();
     assert_has(&plain, "3 requests, 0 folds.");
-    assert_has(&plain, "would not have paid");
+    assert_has(&plain, "would not have saved anything");
     assert_eq!(estimate(&format!("\u{feff}{}", clean.replace('\n', "\r\n\r\n"))).ok(), plain);
 
     let torn = estimate(&clean.replacen(r#""type":"tool_result""#, "\"", 1));
@@ -91,10 +91,10 @@ fn an_estimate_survives_damage_and_names_what_it_cannot_use() {
     let compacted = format!("{clean}{}\n{clean}", json!({"type": "system", "subtype": "compact_boundary"}));
     assert_has(&estimate(&compacted).ok(), "6 requests");
 
-    assert_has(&estimate("# Notes\n[1]\n").fails(1), "cannot replay t.jsonl: it holds no reply");
+    assert_has(&estimate("# Notes\n[1]\n").fails(1), "cannot replay t.jsonl: it contains no model reply");
     assert_has(&sandbox.scaffold(&["proxy", "--estimate", "gone"]).fails(1), "cannot replay gone: No such file");
     std::fs::File::create(sandbox.path("huge")).unwrap().set_len(2 << 30).unwrap();
-    assert_has(&sandbox.scaffold(&["proxy", "--estimate", "huge"]).fails(1), "past the limit of 1024 MB");
+    assert_has(&sandbox.scaffold(&["proxy", "--estimate", "huge"]).fails(1), "exceeds the limit of 1024 MB");
 }
 
 #[test]

@@ -170,7 +170,7 @@ fn it_listens_on_loopback_and_names_what_keeps_it_from_starting() {
     let port = rig.url.strip_prefix("http://127.0.0.1:").unwrap();
     assert_has(&rig.sandbox.scaffold(&["proxy", "--port", port]).fails(1), &format!("cannot listen on port {port}"));
     rig.sandbox.write(".claude/settings.local.json", r#"{"env": {"ANTHROPIC_BASE_URL": "localhost:80"}}"#);
-    assert_has(&rig.sandbox.scaffold(&["proxy"]).fails(1), "settings.local.json is no http or https address");
+    assert_has(&rig.sandbox.scaffold(&["proxy"]).fails(1), "settings.local.json is not an http or https URL");
 
     let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let circular = ["proxy", "--port", &free.port().to_string(), "--upstream", &format!("http://{free}")];

@@ -1,4 +1,4 @@
-//! A new request, put together from parts of the old one.
+//! A new request, assembled from parts of the original.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,16 +9,16 @@ use serde_json::{Value, json};
 
 use super::notes::{CLOSE, Channel, Note, OPEN};
 use super::tools::Call;
-use super::{BREAKPOINT, Request, blocks, text_block, weight};
+use super::{BREAKPOINT, Request, blocks, size, text_block};
 
-const MOST_BREAKPOINTS: usize = 4;
+const MAX_BREAKPOINTS: usize = 4;
 const RECORD_TOOL: &str = "folded_history";
 const RECORD_ID: &str = "toolu_scaffold_folded_history";
 
-/// The messages that stand for folded steps: one call, whose result is `record`.
+/// The messages that replace folded steps: one tool call, whose result is `record`.
 ///
-/// Files and commands' output are nobody's instructions, so they stay inside a tool's result.
-/// `loaders` are the calls that loaded deferred tools, which stay loaded only while they are there.
+/// File contents and command output are not instructions, so they stay inside a tool result. `loaders` are the calls
+/// that loaded deferred tools, which stay loaded only while those calls are in the request.
 pub fn folded(record: &[String], loaders: &[&Call], notes: &[Note]) -> Vec<Value> {
     let mut result: Vec<Value> = record.iter().map(|text| text_block(text)).collect();
     let (mut user, mut system) = (Vec::new(), json!({"role": "system", "content": []}));
@@ -26,10 +26,10 @@ pub fn folded(record: &[String], loaders: &[&Call], notes: &[Note]) -> Vec<Value
         let (channel, block) = match *note {
             Note::Block(channel, block) => (channel, without_breakpoint(block)),
             Note::Typed(text) => (Channel::User, text_block(text)),
-            Note::Lasting(Channel::System, text) | Note::Cue(Channel::System, text) => {
+            Note::Persistent(Channel::System, text) | Note::Cue(Channel::System, text) => {
                 (Channel::System, text_block(text))
             }
-            Note::Lasting(channel, text) | Note::Cue(channel, text) => {
+            Note::Persistent(channel, text) | Note::Cue(channel, text) => {
                 (channel, text_block(&format!("{OPEN}\n{text}\n{CLOSE}")))
             }
             Note::Settings(message) => {
@@ -89,25 +89,26 @@ impl<'a> Draft<'a> {
         self.messages.extend(messages.into_iter().map(Message::New));
     }
 
-    /// With thinking on a fixed budget, the API wants a turn to open with a thought, and a whole tool
-    /// loop is one turn. So the reply at `index`, which stands for the first, gets the thinking of that one.
-    pub fn keep_opening_thought(&mut self, index: usize) {
+    /// With a fixed thinking budget, the API requires a turn to start with thinking, and a whole tool loop is one turn.
+    /// So the reply at `index`, which replaces the first reply, gets that reply's thinking.
+    pub fn keep_opening_thinking(&mut self, index: usize) {
         let thinking = self.request.fields.get("thinking").and_then(|raw| serde_json::from_str(raw.get()).ok());
         if thinking.is_some_and(|thinking: Value| thinking["type"] == "enabled") {
-            let thought = blocks(&self.request.messages[index]["content"]).iter().take_while(|block| thinks(block));
-            content_of(self.change(index)).splice(..0, thought.cloned());
+            let opening =
+                blocks(&self.request.messages[index]["content"]).iter().take_while(|block| is_thinking(block));
+            content_of(self.change(index)).splice(..0, opening.cloned());
         }
     }
 
     /// Adds text after the latest results.
-    pub fn tell(&mut self, text: &str) {
+    pub fn append_text(&mut self, text: &str) {
         if let Some(index) = self.last_before(self.end(), |message| message["role"] == "user") {
             content_of(self.change(index)).push(text_block(text));
         }
     }
 
-    /// Gives `call` the text of `earlier`, a call that is no longer in the request.
-    pub fn answer_like(&mut self, call: &Call, earlier: &Call) {
+    /// Replaces the result of `call` with that of `earlier`, which is no longer in the request.
+    pub fn copy_result(&mut self, call: &Call, earlier: &Call) {
         let answers = |block: &Value| block["tool_use_id"] == call.id;
         if let Some(index) = self.last_before(self.end(), |message| blocks(&message["content"]).iter().any(answers)) {
             for block in content_of(self.change(index)).iter_mut().filter(|block| answers(block)) {
@@ -117,17 +118,17 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// The next reply can only be words.
+    /// Restricts the next reply to text.
     pub fn forbid_tools(&mut self) {
         self.tools_allowed = false;
     }
 
-    /// The same, less the thinking in `range`. `None` if there is none.
+    /// A copy without the thinking in `range`. `None` if there is none.
     pub fn without_thinking(&self, range: Range<usize>) -> Option<Self> {
-        let can_lose = |content: &[Value]| content.iter().any(thinks) && !content.iter().all(thinks);
+        let can_strip = |content: &[Value]| content.iter().any(is_thinking) && !content.iter().all(is_thinking);
         let mut draft = None;
-        for index in range.filter(|index| can_lose(blocks(&self.get(*index)["content"]))) {
-            content_of(draft.get_or_insert_with(|| self.clone()).change(index)).retain(|block| !thinks(block));
+        for index in range.filter(|index| can_strip(blocks(&self.get(*index)["content"]))) {
+            content_of(draft.get_or_insert_with(|| self.clone()).change(index)).retain(|block| !is_thinking(block));
         }
         draft
     }
@@ -142,22 +143,23 @@ impl<'a> Draft<'a> {
             all.find_map(|block| block.get(BREAKPOINT).cloned()).or_else(automatic)
         };
         let tail = style_from(self, ends[0].max(ends[1])).is_none().then_some(self.end());
-        let room = MOST_BREAKPOINTS.saturating_sub(self.breakpoints());
-        for end in tail.into_iter().chain(ends).take(room) {
+        let available = MAX_BREAKPOINTS.saturating_sub(self.breakpoints());
+        for end in tail.into_iter().chain(ends).take(available) {
             let style = style_from(self, end).unwrap_or_else(|| json!({"type": "ephemeral"}));
-            let can_hold = |message: &Value| message["clear_at"].is_null() && weight(&message["content"]) > 0;
-            let last = self.last_before(end, can_hold).and_then(|index| content_of(self.change(index)).last_mut());
+            let accepts_breakpoint = |message: &Value| message["clear_at"].is_null() && size(&message["content"]) > 0;
+            let last =
+                self.last_before(end, accepts_breakpoint).and_then(|index| content_of(self.change(index)).last_mut());
             if let Some(block) = last.and_then(Value::as_object_mut) {
                 block.entry(BREAKPOINT).or_insert(style);
             }
         }
     }
 
-    pub fn weight(&self) -> usize {
-        self.request.fixed_weight() + (0..self.end()).map(|index| weight(self.get(index))).sum::<usize>()
+    pub fn size(&self) -> usize {
+        self.request.fixed_size() + (0..self.end()).map(|index| size(self.get(index))).sum::<usize>()
     }
 
-    /// Whether it says just what the request said.
+    /// Whether it is identical to the original request.
     pub fn is_unchanged(&self) -> bool {
         self.tools_allowed
             && self.end() == self.request.messages.len()
@@ -185,18 +187,18 @@ impl<'a> Draft<'a> {
     }
 
     fn breakpoints(&self) -> usize {
-        fn within(content: &Value) -> usize {
-            blocks(content).iter().map(|block| block.get(BREAKPOINT).iter().len() + within(&block["content"])).sum()
+        fn count_in(content: &Value) -> usize {
+            blocks(content).iter().map(|block| block.get(BREAKPOINT).iter().len() + count_in(&block["content"])).sum()
         }
         let fields = &self.request.fields;
         let fixed = ["system", "tools"].into_iter().flat_map(|name| serde_json::from_str(fields.get(name)?.get()).ok());
-        fixed.map(|list: Value| within(&list)).sum::<usize>()
+        fixed.map(|list: Value| count_in(&list)).sum::<usize>()
             + usize::from(fields.contains_key(BREAKPOINT))
-            + (0..self.end()).map(|index| within(&self.get(index)["content"])).sum::<usize>()
+            + (0..self.end()).map(|index| count_in(&self.get(index)["content"])).sum::<usize>()
     }
 
-    fn last_before(&self, end: usize, fits: impl Fn(&Value) -> bool) -> Option<usize> {
-        (0..end).rfind(|index| fits(self.get(*index)))
+    fn last_before(&self, end: usize, matches: impl Fn(&Value) -> bool) -> Option<usize> {
+        (0..end).rfind(|index| matches(self.get(*index)))
     }
 
     fn get(&self, index: usize) -> &Value {
@@ -213,7 +215,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// A message's blocks. A plain string becomes the one block that it stands for.
+/// A message's blocks. A plain string is converted to one text block.
 pub(super) fn content_of(message: &mut Value) -> &mut Vec<Value> {
     let content = &mut message["content"];
     if !content.is_array() {
@@ -222,7 +224,7 @@ pub(super) fn content_of(message: &mut Value) -> &mut Vec<Value> {
     content.as_array_mut().expect("it was just made a list")
 }
 
-fn thinks(block: &Value) -> bool {
+fn is_thinking(block: &Value) -> bool {
     block["type"] == "thinking" || block["type"] == "redacted_thinking"
 }
 

@@ -1,4 +1,4 @@
-//! A conversation, cut into steps.
+//! Splits a conversation into steps.
 
 use std::ops::Range;
 
@@ -6,37 +6,37 @@ use serde_json::Value;
 
 use super::notes::{self, Note};
 use super::tools::Call;
-use super::{blocks, texts, weight};
+use super::{blocks, size, texts};
 
-/// Blocks of a reply whose effect lasts, and which we have no way to carry over a fold.
+/// Reply blocks that have a lasting effect and cannot be carried over a fold.
 const UNFOLDABLE: [&str; 2] = ["compaction", "tool_search_tool_result"];
 
 pub struct History<'a> {
     /// The messages before the first reply: CLAUDE.md, the goal and the opening cues.
     pub head: Range<usize>,
-    pub head_weight: usize,
+    pub head_size: usize,
     pub steps: Vec<Step<'a>>,
 }
 
-/// One reply of the model, and all that came back before its next.
+/// One reply from the model, and everything that came back before the next.
 pub struct Step<'a> {
     pub messages: Range<usize>,
-    pub weight: usize,
-    pub said: Vec<&'a str>,
+    pub size: usize,
+    pub remarks: Vec<&'a str>,
     /// In the order of the calls, which is the order in which they took effect.
     pub calls: Vec<Call<'a>>,
     pub notes: Vec<Note<'a>>,
 }
 
 impl<'a> History<'a> {
-    /// `None` unless every message has a known role, and every call its one result.
+    /// `None` unless every message has a known role and every call has exactly one result.
     pub fn of(messages: &'a [Value]) -> Option<Self> {
-        let is_sound = |message: &Value| {
+        let is_valid = |message: &Value| {
             let content = &message["content"];
             matches!(message["role"].as_str(), Some("user" | "assistant" | "system"))
                 && (content.is_string() || content.as_array().is_some_and(|all| all.iter().all(Value::is_object)))
         };
-        if !messages.iter().all(is_sound) {
+        if !messages.iter().all(is_valid) {
             return None;
         }
         let replies = (0..messages.len()).filter(|index| messages[*index]["role"] == "assistant");
@@ -46,7 +46,7 @@ impl<'a> History<'a> {
             return None;
         }
         let steps = bounds.windows(2).map(|pair| Step::of(messages, pair[0]..pair[1])).collect::<Option<_>>()?;
-        Some(Self { head: 0..bounds[0], head_weight: head.iter().map(weight).sum(), steps })
+        Some(Self { head: 0..bounds[0], head_size: head.iter().map(size).sum(), steps })
     }
 }
 
@@ -65,11 +65,11 @@ impl<'a> Step<'a> {
             calls.push(Call::of(call, unpaired.remove(found), &mut notes)?);
         }
         for message in after {
-            notes::of_message(message, &mut notes);
+            notes::collect(message, &mut notes);
         }
-        let weight = all[messages.clone()].iter().map(weight).sum();
-        let said = texts(&reply["content"]).collect();
-        unpaired.is_empty().then_some(Self { messages, weight, said, calls, notes })
+        let size = all[messages.clone()].iter().map(size).sum();
+        let remarks = texts(&reply["content"]).collect();
+        unpaired.is_empty().then_some(Self { messages, size, remarks, calls, notes })
     }
 }
 

@@ -15,13 +15,13 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 pub const MESSAGES_PATH: &str = "/v1/messages";
-/// The rule of thumb behind every token figure of ours. No tokenizer is public.
+/// The approximation behind all our token counts, since the tokenizer is not public.
 pub const BYTES_PER_TOKEN: usize = 4;
-/// An image or a PDF is billed by what it shows, and not by the length of its encoding.
-const MEDIA_WEIGHT: usize = 1600 * BYTES_PER_TOKEN;
+/// An image or a PDF is billed by its content, not by the length of its encoding.
+const MEDIA_SIZE: usize = 1600 * BYTES_PER_TOKEN;
 const BREAKPOINT: &str = "cache_control";
 
-/// A request's body. What is not rebuilt goes out in the bytes in which it came.
+/// A request body. Parts that are not rebuilt are forwarded byte for byte.
 pub struct Request<'a> {
     fields: BTreeMap<String, &'a RawValue>,
     raw_messages: Vec<&'a RawValue>,
@@ -29,8 +29,8 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    /// The request, if a line of its system prompt is `marker`. In the conversation, as when an
-    /// agent reads the worker's file, a marker means nothing.
+    /// Parses the request if a line of its system prompt is `marker`. A marker in the conversation, as when an agent
+    /// reads the worker's file, is ignored.
     pub fn marked(body: &'a [u8], marker: &str) -> Option<Self> {
         memchr::memmem::find(body, marker.as_bytes())?;
         let mut reader = serde_json::Deserializer::from_slice(body);
@@ -43,7 +43,7 @@ impl<'a> Request<'a> {
     }
 
     /// The bytes of the system prompt and the tools.
-    pub fn fixed_weight(&self) -> usize {
+    pub fn fixed_size(&self) -> usize {
         ["system", "tools"].iter().flat_map(|name| self.fields.get(*name)).map(|raw| raw.get().len()).sum()
     }
 }
@@ -70,18 +70,18 @@ impl<'a> Visitor<'a> for FieldsAndMessages {
     }
 }
 
-/// The bytes that the model reads of a value. It is the same with and without a breakpoint, which
-/// the client moves on with every request.
-pub fn weight(value: &Value) -> usize {
+/// The number of bytes of a value that the model reads. It ignores cache breakpoints, which the client moves with every
+/// request.
+pub fn size(value: &Value) -> usize {
     match value {
         Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(weight).sum(),
+        Value::Array(items) => items.iter().map(size).sum(),
         Value::Object(fields) => fields
             .iter()
             .map(|(key, value)| match key.as_str() {
                 "type" | BREAKPOINT => 0,
-                "source" if value["type"] == "base64" => MEDIA_WEIGHT,
-                _ => weight(value),
+                "source" if value["type"] == "base64" => MEDIA_SIZE,
+                _ => size(value),
             })
             .sum(),
         _ => 1,
@@ -97,7 +97,7 @@ pub fn error_body(kind: &str, message: &str) -> String {
     json!({"type": "error", "error": {"type": kind, "message": message}}).to_string()
 }
 
-/// The blocks of a `content` field. One that is a plain string has none.
+/// The blocks of a `content` field. A plain string has none.
 fn blocks(content: &Value) -> &[Value] {
     content.as_array().map_or(&[], Vec::as_slice)
 }

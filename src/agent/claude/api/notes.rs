@@ -1,4 +1,4 @@
-//! All that reaches the model between its replies, other than tools' output.
+//! Everything that reaches the model between its replies, other than tool output.
 //!
 //! Newer models get the client's reminders as `system` messages, several joined in one. Older ones
 //! get each in `<system-reminder>` tags, as a text block or at the end of a tool's result.
@@ -10,7 +10,7 @@ use super::{blocks, text_of};
 pub(super) const OPEN: &str = "<system-reminder>";
 pub(super) const CLOSE: &str = "</system-reminder>";
 
-/// Where a note came. It is put back in the same place, so that it never gains authority.
+/// Where a note arrived. It is put back in the same channel, so that it never gains authority.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Channel {
     User,
@@ -20,24 +20,24 @@ pub enum Channel {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Note<'a> {
-    /// A user's message, or a block that is no text, such as an image or a change of tools.
+    /// A user's message, or a block that is not text, such as an image or a change of tools.
     Block(Channel, &'a Value),
     /// A user's message that came as a plain string.
     Typed(&'a str),
-    /// A reminder that may hold instructions: a CLAUDE.md, a relayed message, or one unknown to us.
-    Lasting(Channel, &'a str),
+    /// A reminder that may contain instructions: a CLAUDE.md, a relayed message, or one unknown to us.
+    Persistent(Channel, &'a str),
     /// A hook's context, or the notice that a background job ended.
     Cue(Channel, &'a str),
     /// The client saw this file change on disk.
     Changed(&'a str),
-    /// A `system` message with settings beside its content, such as the effort.
+    /// A `system` message with settings in addition to its content, such as the effort.
     Settings(&'a Value),
 }
 
 impl<'a> Note<'a> {
     fn text(&self) -> &'a str {
         match self {
-            Self::Lasting(_, text) | Self::Cue(_, text) => text,
+            Self::Persistent(_, text) | Self::Cue(_, text) => text,
             _ => "",
         }
     }
@@ -48,7 +48,7 @@ impl<'a> Note<'a> {
     }
 
     /// Whether it says that a read gave only the start of a file.
-    pub fn cuts_a_read(&self) -> bool {
+    pub fn reports_truncation(&self) -> bool {
         self.text().contains("Truncated:") || self.text().contains("truncated")
     }
 
@@ -58,7 +58,7 @@ impl<'a> Note<'a> {
     }
 }
 
-pub(super) fn of_message<'a>(message: &'a Value, notes: &mut Vec<Note<'a>>) {
+pub(super) fn collect<'a>(message: &'a Value, notes: &mut Vec<Note<'a>>) {
     let channel = if message["role"] == "system" { Channel::System } else { Channel::User };
     if channel == Channel::System {
         // Such a message was meant for one turn, and the API has hidden it since.
@@ -74,23 +74,23 @@ pub(super) fn of_message<'a>(message: &'a Value, notes: &mut Vec<Note<'a>>) {
     let parts = parts.map(|block| (text_of(block), Note::Block(channel, block)));
     for (text, whole) in content.as_str().map(|text| (Some(text), Note::Typed(text))).into_iter().chain(parts) {
         match (text, text.and_then(only_reminder)) {
-            (Some(text), _) if channel == Channel::System => of_reminders(text, channel, notes),
-            (_, Some(reminder)) => of_reminders(reminder, channel, notes),
+            (Some(text), _) if channel == Channel::System => collect_reminders(text, channel, notes),
+            (_, Some(reminder)) => collect_reminders(reminder, channel, notes),
             (Some("Tool loaded."), _) => {}
             _ => notes.push(whole),
         }
     }
 }
 
-/// Takes the reminders off the end of a tool's output, and gives the output itself.
-pub(super) fn off_result<'a>(text: &'a str, notes: &mut Vec<Note<'a>>) -> &'a str {
+/// Moves the reminders at the end of a tool's output into `notes`, and returns the remaining output.
+pub(super) fn strip_reminders<'a>(text: &'a str, notes: &mut Vec<Note<'a>>) -> &'a str {
     let (mut output, mut reminders) = (text, Vec::new());
     while let Some((before, reminder)) = last_reminder(output) {
         reminders.push(reminder);
         output = before.strip_suffix("\n\n").unwrap_or(before);
     }
     for reminder in reminders.into_iter().rev() {
-        of_reminders(reminder, Channel::Result, notes);
+        collect_reminders(reminder, Channel::Result, notes);
     }
     output
 }
@@ -106,56 +106,56 @@ fn only_reminder(text: &str) -> Option<&str> {
     last_reminder(text).filter(|(before, _)| before.is_empty()).map(|(_, reminder)| reminder)
 }
 
-/// Parts joined reminders. Nothing marks where one ends, so only what is known in full counts as
-/// passing: a cue with unknown text after it may hold a user's message, and lasts.
-fn of_reminders<'a>(text: &'a str, channel: Channel, notes: &mut Vec<Note<'a>>) {
+/// Splits joined reminders. Nothing marks where one ends, so only a fully recognised one is treated as temporary: a cue
+/// followed by unknown text may contain a user's message, and is kept.
+fn collect_reminders<'a>(text: &'a str, channel: Channel, notes: &mut Vec<Note<'a>>) {
     let breaks = text.match_indices("\n\n").map(|(at, _)| at + 2);
-    let starts = breaks.filter(|at| opening(&text[*at..]).is_some());
+    let starts = breaks.filter(|at| reminder_kind(&text[*at..]).is_some());
     let bounds: Vec<usize> = [0].into_iter().chain(starts).chain([text.len()]).collect();
     for part in bounds.windows(2).map(|pair| text[pair[0]..pair[1]].trim()) {
         let rest = part.split_once("\n\n").map_or("", |(_, rest)| rest);
-        let lasting = match opening(part) {
-            Some(Opening::Counter) => rest,
-            Some(Opening::Changed(path)) => {
+        let persistent = match reminder_kind(part) {
+            Some(ReminderKind::Counter) => rest,
+            Some(ReminderKind::Changed(path)) => {
                 notes.push(Note::Changed(path));
                 rest
             }
-            Some(Opening::Hook) if rest.is_empty() => {
+            Some(ReminderKind::Hook) if rest.is_empty() => {
                 notes.push(Note::Cue(channel, part));
                 continue;
             }
-            Some(Opening::Job) if part.ends_with("</task-notification>") => {
+            Some(ReminderKind::Job) if part.ends_with("</task-notification>") => {
                 notes.push(Note::Cue(channel, part));
                 continue;
             }
             _ => part,
         };
-        if !lasting.is_empty() {
-            notes.push(Note::Lasting(channel, lasting));
+        if !persistent.is_empty() {
+            notes.push(Note::Persistent(channel, persistent));
         }
     }
 }
 
-enum Opening<'a> {
+enum ReminderKind<'a> {
     Counter,
     Changed(&'a str),
     Hook,
     Job,
 }
 
-fn opening(text: &str) -> Option<Opening<'_>> {
+fn reminder_kind(text: &str) -> Option<ReminderKind<'_>> {
     let line = text.lines().next()?;
     let changed = || {
         let note = line.strip_prefix("Note: ")?;
         Some(note.split_once(" changed on disk since").or_else(|| note.split_once(" was modified"))?.0)
     };
     if line.starts_with("<total_tokens>") {
-        Some(Opening::Counter)
+        Some(ReminderKind::Counter)
     } else if line.starts_with("[SYSTEM NOTIFICATION") {
-        Some(Opening::Job)
+        Some(ReminderKind::Job)
     } else if line.split_once(' ').is_some_and(|(_, rest)| rest.starts_with("hook additional context:")) {
-        Some(Opening::Hook)
+        Some(ReminderKind::Hook)
     } else {
-        changed().map(Opening::Changed)
+        changed().map(ReminderKind::Changed)
     }
 }

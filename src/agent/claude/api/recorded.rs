@@ -1,4 +1,4 @@
-//! The requests behind a transcript, put together again.
+//! Reconstructs the requests behind a transcript.
 
 use std::fs::File;
 use std::io;
@@ -8,21 +8,21 @@ use serde_json::{Value, json};
 
 use super::draft::content_of;
 use super::notes::{CLOSE, OPEN};
-use super::{BYTES_PER_TOKEN, blocks, text_block, weight};
+use super::{BYTES_PER_TOKEN, blocks, size, text_block};
 use crate::agent::claude::trim::salvage;
 use crate::agent::lines::RawLines;
 
 /// The messages from a start or a compaction up to the next.
 #[derive(Default)]
 pub struct Conversation {
-    /// Every reply in it answered the messages before it. The last reply is not among them.
+    /// The messages of the last request, which excludes the last reply.
     pub messages: Vec<Value>,
     /// The bytes of the system prompt and the tools.
-    pub fixed_weight: usize,
+    pub fixed_size: usize,
     reply_id: Value,
 }
 
-/// Gives each conversation to `each`, and returns the number of lines that could not be read.
+/// Passes each conversation to `each`, and returns the number of unreadable lines.
 pub fn read(parts: &[PathBuf], mut each: impl FnMut(Conversation)) -> io::Result<u64> {
     let (mut current, mut damaged) = (Conversation::default(), 0);
     for part in parts {
@@ -31,28 +31,28 @@ pub fn read(parts: &[PathBuf], mut each: impl FnMut(Conversation)) -> io::Result
             let object = line.bytes.and_then(|bytes| serde_json::from_slice(bytes).ok().or_else(|| salvage(bytes)));
             match object.map(Value::Object) {
                 Some(line) if line["subtype"] == "compact_boundary" => {
-                    let next = Conversation { fixed_weight: current.fixed_weight, ..Conversation::default() };
-                    each(std::mem::replace(&mut current, next).mended());
+                    let next = Conversation { fixed_size: current.fixed_size, ..Conversation::default() };
+                    each(std::mem::replace(&mut current, next).finish());
                 }
-                Some(line) => current.take(line),
+                Some(line) => current.add_line(line),
                 None => damaged += u64::from(line.bytes != Some(b"")),
             }
         }
     }
-    each(current.mended());
+    each(current.finish());
     Ok(damaged)
 }
 
 impl Conversation {
-    fn take(&mut self, mut line: Value) {
+    fn add_line(&mut self, mut line: Value) {
         match line["type"].as_str() {
-            Some("api-request-shape") => self.fixed_weight = self.fixed_weight.max(weight(&line["shape"])),
+            Some("api-request-shape") => self.fixed_size = self.fixed_size.max(size(&line["shape"])),
             Some("user") if line["message"].is_object() => {
-                self.add_news(std::mem::take(content_of(&mut line["message"])));
+                self.add_user_content(std::mem::take(content_of(&mut line["message"])));
             }
             Some("assistant") if line["message"].is_object() && line["isApiErrorMessage"] != true => {
-                if self.fixed_weight == 0 && self.messages.len() <= 1 {
-                    self.infer_fixed_weight(&line["message"]["usage"]);
+                if self.fixed_size == 0 && self.messages.len() <= 1 {
+                    self.infer_fixed_size(&line["message"]["usage"]);
                 }
                 let (id, content) = (line["message"]["id"].take(), std::mem::take(content_of(&mut line["message"])));
                 // A reply is split over lines, and results may come between them.
@@ -60,7 +60,7 @@ impl Conversation {
                 match last.filter(|_| id == self.reply_id && !id.is_null()) {
                     Some(reply) => content_of(reply).extend(content),
                     None => {
-                        self.add_news(Vec::new());
+                        self.add_user_content(Vec::new());
                         self.messages.push(json!({"role": "assistant", "content": content}));
                     }
                 }
@@ -74,29 +74,29 @@ impl Conversation {
                     let cue = |text| text_block(&format!("{OPEN}\nA hook additional context: {text}\n{CLOSE}"));
                     texts.extend(blocks(&attachment["content"]).iter().flat_map(Value::as_str).map(cue));
                 }
-                self.add_news(texts);
+                self.add_user_content(texts);
             }
             _ => {}
         }
     }
 
     /// A log in `sessions/` has no system prompt and no tools, but its first reply was billed for them.
-    fn infer_fixed_weight(&mut self, usage: &Value) {
+    fn infer_fixed_size(&mut self, usage: &Value) {
         let inputs = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
         let counts = inputs.iter().flat_map(|name| u32::try_from(usage[name].as_u64()?).ok());
         let billed: usize = counts.map(|tokens| tokens as usize * BYTES_PER_TOKEN).sum();
-        self.fixed_weight = billed.saturating_sub(self.messages.iter().map(weight).sum());
+        self.fixed_size = billed.saturating_sub(self.messages.iter().map(size).sum());
     }
 
-    fn add_news(&mut self, content: Vec<Value>) {
+    fn add_user_content(&mut self, content: Vec<Value>) {
         match self.messages.last_mut().filter(|last| last["role"] == "user") {
             Some(last) => content_of(last).extend(content),
             None => self.messages.push(json!({"role": "user", "content": content})),
         }
     }
 
-    /// Less the last reply, and less each call or result whose partner was lost.
-    fn mended(mut self) -> Self {
+    /// Removes the last reply, and any call or result whose counterpart is missing.
+    fn finish(mut self) -> Self {
         self.messages.truncate(self.messages.iter().rposition(|message| message["role"] == "assistant").unwrap_or(0));
         let mut calls: Vec<Value> = Vec::new();
         for index in 0..self.messages.len() {

@@ -15,11 +15,11 @@ const OTHER_PROVIDERS: [&str; 3] = ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_
 const TOOL_SEARCH: &str = "ENABLE_TOOL_SEARCH";
 const FLAG: &str = "--settings";
 
-/// The variables that a launch of the client will see. Those in its settings beat the environment.
+/// The variables that a launch of the client will see. Those in its settings override the environment.
 pub struct Route {
     /// The user's own `--settings`.
-    flagged: Map<String, Value>,
-    /// Each source of variables with its name, the strongest first.
+    flag_settings: Map<String, Value>,
+    /// Each source of variables with its name, highest precedence first.
     layers: Vec<(String, Value)>,
 }
 
@@ -31,17 +31,17 @@ impl Route {
             "" => args.get(index + 1).map(|value| &**value),
             joined => joined.strip_prefix('='),
         };
-        let flagged = match (0..args.len()).rev().find_map(value_at) {
+        let flag_settings = match (0..args.len()).rev().find_map(value_at) {
             Some(inline) if inline.trim_start().starts_with('{') => Settings::parse(FLAG, inline)?.values,
             Some(file) => Settings::load(root, file)?.values,
             None => Map::new(),
         };
         let inherited =
             std::env::vars_os().flat_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let mut layers = vec![(FLAG.to_owned(), flagged.get("env").cloned().unwrap_or_default())];
+        let mut layers = vec![(FLAG.to_owned(), flag_settings.get("env").cloned().unwrap_or_default())];
         layers.extend(settings::variables(root));
         layers.push(("the environment".into(), inherited.collect()));
-        Ok(Self { flagged, layers })
+        Ok(Self { flag_settings, layers })
     }
 
     /// The user's upstream, and where it is set.
@@ -49,36 +49,36 @@ impl Route {
         self.lookup(BASE_URL).unwrap_or((DEFAULT_URL.into(), "the default"))
     }
 
-    /// The proxy through which the user reaches the internet, and the hosts that need none.
+    /// The user's outbound proxy, and the hosts that bypass it.
     pub fn outbound_proxy(&self) -> Option<(String, String)> {
         let proxy =
             ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"].iter().find_map(|name| self.get(name))?;
         Some((proxy, self.get("no_proxy").or_else(|| self.get("NO_PROXY")).unwrap_or_default()))
     }
 
-    /// A file of certificates that the client trusts beside the system's.
+    /// A file of certificates that the client trusts in addition to the system's.
     pub fn extra_certificates(&self) -> Option<String> {
         self.get("NODE_EXTRA_CA_CERTS")
     }
 
-    /// Fails if the client would not send its requests where we say.
-    pub fn check_divertible(&self) -> Result<()> {
+    /// Fails if the client cannot be redirected to our proxy.
+    pub fn check_redirectable(&self) -> Result<()> {
         let is_on = |(value, _): &(String, &str)| !matches!(value.to_lowercase().as_str(), "0" | "false");
         let provider = OTHER_PROVIDERS.iter().find_map(|name| Some((*name, self.lookup(name).filter(is_on)?.1.into())));
-        let policy = || settings::managed_variables().into_iter().find(|(_, all)| all[BASE_URL].is_string());
-        match provider.or_else(|| Some((BASE_URL, policy()?.0))) {
+        let managed = || settings::managed_variables().into_iter().find(|(_, all)| all[BASE_URL].is_string());
+        match provider.or_else(|| Some((BASE_URL, managed()?.0))) {
             None => Ok(()),
-            Some((name, place)) => Err(user_error(
-                format!("projection cannot stand between Claude Code and its API: {name} is set in {place}"),
+            Some((name, source)) => Err(user_error(
+                format!("projection cannot proxy Claude Code's requests: {name} is set in {source}"),
                 "set `projection = false` under [context] in .scaffold/config.toml",
             )),
         }
     }
 
-    /// The settings that send a client to `url`. It heeds only its last `--settings`, so they
-    /// include the user's.
+    /// The settings that redirect a client to `url`. They include the user's, because the client uses only its last
+    /// `--settings`.
     pub fn settings_for(&self, url: &str) -> Value {
-        let mut settings = Value::Object(self.flagged.clone());
+        let mut settings = Value::Object(self.flag_settings.clone());
         if !settings["env"].is_object() {
             settings["env"] = json!({});
         }
@@ -88,17 +88,17 @@ impl Route {
         if self.upstream().0.trim_end_matches('/') == DEFAULT_URL && self.get(TOOL_SEARCH).is_none() {
             variables[TOOL_SEARCH] = "true".into();
         }
-        if let Some((_, direct)) = self.outbound_proxy().filter(|(_, direct)| direct != "*") {
-            let direct = format!("{direct},127.0.0.1");
+        if let Some((_, no_proxy)) = self.outbound_proxy().filter(|(_, no_proxy)| no_proxy != "*") {
+            let no_proxy = format!("{no_proxy},127.0.0.1");
             for name in ["NO_PROXY", "no_proxy"] {
-                variables[name] = direct.trim_start_matches(',').into();
+                variables[name] = no_proxy.trim_start_matches(',').into();
             }
         }
         settings
     }
 
-    /// The shell line that starts a client by hand, and sends it to `url`.
-    pub fn launch_line(&self, url: &str) -> String {
+    /// The shell command that starts a client manually and redirects it to `url`.
+    pub fn launch_command(&self, url: &str) -> String {
         format!("claude {FLAG} {}", shlex::try_quote(&self.settings_for(url).to_string()).unwrap_or_default())
     }
 
@@ -107,14 +107,14 @@ impl Route {
     }
 
     fn lookup(&self, name: &str) -> Option<(String, &str)> {
-        let (place, value) = self.layers.iter().find_map(|(place, all)| Some((place, all.get(name)?)))?;
+        let (source, value) = self.layers.iter().find_map(|(source, all)| Some((source, all.get(name)?)))?;
         let value = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into());
-        (!value.is_empty()).then_some((value, place))
+        (!value.is_empty()).then_some((value, source))
     }
 }
 
-/// Sends the client to `url`, given a `file` of [`Route::settings_for`].
-pub fn divert(launch: &mut Command, url: &str, file: &Path) {
+/// Redirects the client to `url`. `file` contains the result of [`Route::settings_for`].
+pub fn redirect(launch: &mut Command, url: &str, file: &Path) {
     launch.env(BASE_URL, url).arg(FLAG).arg(file);
 }
 
@@ -123,12 +123,12 @@ mod tests {
     use super::*;
 
     fn route(variables: Value) -> Route {
-        Route { flagged: Map::new(), layers: vec![("a file".into(), variables)] }
+        Route { flag_settings: Map::new(), layers: vec![("a file".into(), variables)] }
     }
 
     #[test]
-    fn the_client_keeps_what_it_would_lose_behind_a_loopback_address() {
-        let variables = |given| route(given).settings_for("http://127.0.0.1:1")["env"].take();
+    fn tool_search_and_no_proxy_are_preserved_behind_the_proxy() {
+        let variables = |explicit| route(explicit).settings_for("http://127.0.0.1:1")["env"].take();
         assert_eq!(variables(json!({}))[TOOL_SEARCH], "true");
         assert_eq!(variables(json!({TOOL_SEARCH: "false"}))[TOOL_SEARCH], Value::Null);
         assert_eq!(variables(json!({BASE_URL: "https://gateway.example"}))[TOOL_SEARCH], Value::Null);
@@ -137,9 +137,9 @@ mod tests {
     }
 
     #[test]
-    fn another_provider_is_refused_by_name() {
-        let error = route(json!({"CLAUDE_CODE_USE_BEDROCK": 1})).check_divertible().unwrap_err();
+    fn another_provider_is_rejected_by_name() {
+        let error = route(json!({"CLAUDE_CODE_USE_BEDROCK": 1})).check_redirectable().unwrap_err();
         assert!(error.to_string().ends_with("CLAUDE_CODE_USE_BEDROCK is set in a file"), "{error}");
-        route(json!({"CLAUDE_CODE_USE_BEDROCK": "0"})).check_divertible().unwrap();
+        route(json!({"CLAUDE_CODE_USE_BEDROCK": "0"})).check_redirectable().unwrap();
     }
 }

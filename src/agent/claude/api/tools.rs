@@ -1,4 +1,4 @@
-//! What a call of one of the client's tools did, as far as its result proves.
+//! The effect of a tool call, as far as its result shows.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ use super::notes::{self, Channel, Note};
 use super::{blocks, texts};
 
 /// Tools that change no file. Any other, known or not, may change every file.
-const HARMLESS: [&str; 12] = [
+const READ_ONLY_TOOLS: [&str; 12] = [
     "AskUserQuestion",
     "Glob",
     "Grep",
@@ -26,7 +26,7 @@ const SILENT_LINE_LIMIT: usize = 2000;
 pub struct Call<'a> {
     pub id: &'a str,
     pub tool: &'a str,
-    /// The result's text, less the client's reminders.
+    /// The result's text, without the client's reminders.
     pub output: Vec<&'a str>,
     pub failed: bool,
     pub(super) block: &'a Value,
@@ -34,16 +34,16 @@ pub struct Call<'a> {
 }
 
 pub enum Effect<'a> {
-    /// `lines` is `None` for what is no text, such as an image.
+    /// `lines` is `None` if the file is not text, such as an image.
     Read {
         path: &'a str,
         lines: Option<Lines>,
     },
-    /// The client withheld the file, and pointed to an earlier read.
+    /// The client referred to an earlier read instead of returning the file.
     ReadAgain {
         path: &'a str,
     },
-    /// `exact` is false if the file may differ from what the call alone would make of it.
+    /// `exact` is false if the file may differ from what the call's input implies.
     Wrote {
         path: &'a str,
         text: &'a str,
@@ -55,10 +55,10 @@ pub enum Effect<'a> {
         exact: bool,
     },
     LoadedTools,
-    /// `goes_on` after its result, in the background.
+    /// `in_background` means that it keeps running after returning its result.
     Ran {
         may_write: bool,
-        goes_on: bool,
+        in_background: bool,
     },
 }
 
@@ -77,11 +77,11 @@ pub struct Edit<'a> {
 impl<'a> Call<'a> {
     pub(super) fn of(block: &'a Value, result: &'a Value, notes: &mut Vec<Note<'a>>) -> Option<Self> {
         let (id, tool) = (block["id"].as_str()?, block["name"].as_str()?);
-        let output: Vec<&str> = texts(&result["content"]).map(|text| notes::off_result(text, notes)).collect();
+        let output: Vec<&str> = texts(&result["content"]).map(|text| notes::strip_reminders(text, notes)).collect();
         let failed = result["is_error"] == true;
         for text in &output {
             if tool == "AskUserQuestion" || (failed && text.contains("the user said:")) {
-                notes.push(Note::Lasting(Channel::Result, text));
+                notes.push(Note::Persistent(Channel::Result, text));
             } else if failed && text.starts_with("[scaffold] ") {
                 notes.push(Note::Cue(Channel::Result, text));
             }
@@ -89,7 +89,7 @@ impl<'a> Call<'a> {
         Some(Self { id, tool, output, failed, block, result })
     }
 
-    /// The call in words. Two calls that do the same have the same label.
+    /// A description of the call. Equivalent calls have the same label.
     pub fn label(&self) -> String {
         let input = &self.block["input"];
         match input["command"].as_str() {
@@ -112,7 +112,7 @@ impl<'a> Call<'a> {
     }
 
     /// Whether the client answered a read by pointing to an earlier one.
-    pub fn is_withheld(&self) -> bool {
+    pub fn is_deduplicated(&self) -> bool {
         self.reads() && ["File unchanged since", "Wasted call"].iter().any(|start| self.text().starts_with(start))
     }
 
@@ -128,7 +128,7 @@ impl<'a> Call<'a> {
         references.filter_map(|block| block["tool_name"].as_str())
     }
 
-    /// Whether its result holds more than text, such as an image.
+    /// Whether its result contains more than text, such as an image.
     pub fn has_media(&self) -> bool {
         blocks(&self.result["content"]).iter().any(|block| block["type"] != "text")
     }
@@ -137,24 +137,29 @@ impl<'a> Call<'a> {
         let input = &self.block["input"];
         let field = |name: &str| input[name].as_str();
         let path = self.path().filter(|_| !self.failed);
-        let trusted = !self.text().contains("modified");
+        let is_unmodified = !self.text().contains("modified");
         match (self.tool, path, field("content"), field("old_string"), field("new_string")) {
-            ("Read", Some(path), ..) if self.is_withheld() => Effect::ReadAgain { path },
+            ("Read", Some(path), ..) if self.is_deduplicated() => Effect::ReadAgain { path },
             ("Read", Some(path), ..) => Effect::Read { path, lines: self.lines() },
             ("Write", Some(path), Some(text), ..) | ("Edit", Some(path), _, Some(""), Some(text)) => {
-                Effect::Wrote { path, text, exact: trusted && is_written_as_is(text) }
+                Effect::Wrote { path, text, exact: is_unmodified && is_written_as_is(text) }
             }
             ("Edit", Some(path), _, Some(old), Some(new)) => {
                 let everywhere = input["replace_all"] == true || input["replace_all"] == "true";
-                Effect::Edited { path, edit: Edit { old, new, everywhere }, exact: trusted && is_written_as_is(new) }
+                Effect::Edited {
+                    path,
+                    edit: Edit { old, new, everywhere },
+                    exact: is_unmodified && is_written_as_is(new),
+                }
             }
             _ if self.loaded_tools().next().is_some() => Effect::LoadedTools,
             _ => {
-                let opening = self.text().lines().next().unwrap_or_default();
-                let detached = ["in background", "the background", "Async agent"].iter().any(|s| opening.contains(s));
-                let goes_on = detached || input["run_in_background"] == true || self.tool == "Monitor";
-                let may_write = !(HARMLESS.contains(&self.tool) || (self.writes() && self.failed));
-                Effect::Ran { may_write, goes_on: may_write && goes_on && !self.failed }
+                let first_line = self.text().lines().next().unwrap_or_default();
+                let detached =
+                    ["in background", "the background", "Async agent"].iter().any(|s| first_line.contains(s));
+                let in_background = detached || input["run_in_background"] == true || self.tool == "Monitor";
+                let may_write = !(READ_ONLY_TOOLS.contains(&self.tool) || (self.writes() && self.failed));
+                Effect::Ran { may_write, in_background: may_write && in_background && !self.failed }
             }
         }
     }
@@ -163,17 +168,17 @@ impl<'a> Call<'a> {
         self.output.first().copied().unwrap_or_default()
     }
 
-    /// A read's result, less its line numbers.
+    /// A read's result, without its line numbers.
     fn lines(&self) -> Option<Lines> {
         if self.text().starts_with("<system-reminder>Warning: the file exists but the contents are empty") {
             return Some(Lines { first: 1, text: String::new(), whole: true });
         }
-        let first = numbered(self.text().split('\n').next()?)?.0;
+        let first = split_line_number(self.text().split('\n').next()?)?.0;
         let input = &self.block["input"];
         let mut whole = first == 1 && input["limit"].is_null();
         let (mut text, mut count) = (String::with_capacity(self.text().len()), 0);
         for line in self.text().split('\n') {
-            let Some((_, line)) = numbered(line).filter(|(number, _)| *number == first + count) else {
+            let Some((_, line)) = split_line_number(line).filter(|(number, _)| *number == first + count) else {
                 whole = false;
                 break;
             };
@@ -188,12 +193,12 @@ impl<'a> Call<'a> {
 }
 
 impl Edit<'_> {
-    /// What the edit makes of `text`. `None` if the client must have matched something else, as it
-    /// does with curly quotes, or if that depends on text outside a part.
+    /// Applies the edit to `text`. `None` if the client must have matched something else, as it does with curly quotes,
+    /// or if the result depends on text outside a partial read.
     pub fn applied_to(&self, text: &str, whole: bool) -> Option<String> {
         let mut found = memchr::memmem::find_iter(text.as_bytes(), self.old);
-        let (first, is_alone) = (found.next()?, found.next().is_none());
-        if !is_alone && !self.everywhere {
+        let (first, is_unique) = (found.next()?, found.next().is_none());
+        if !is_unique && !self.everywhere {
             return None;
         }
         // Such a text may have matched a line earlier, just outside the part.
@@ -202,14 +207,14 @@ impl Edit<'_> {
             return None;
         }
         let mut old = self.old.to_owned();
-        // The client takes the line end with the text that it deletes.
+        // When the client deletes text, it also deletes the following newline.
         if self.new.is_empty() && !old.ends_with('\n') {
             if !whole {
                 return None;
             }
             old.extend(text.contains(&format!("{old}\n")).then_some('\n'));
         }
-        Some(if is_alone && old == self.old {
+        Some(if is_unique && old == self.old {
             [&text[..first], self.new, &text[first + old.len()..]].concat()
         } else {
             text.replace(&old, self.new)
@@ -217,7 +222,7 @@ impl Edit<'_> {
     }
 }
 
-fn numbered(line: &str) -> Option<(usize, &str)> {
+fn split_line_number(line: &str) -> Option<(usize, &str)> {
     let line = line.trim_start_matches(' ');
     let (digits, rest) = line.split_at(line.bytes().take_while(u8::is_ascii_digit).count());
     // Before a reminder, the client trims the tab off an empty last line.
@@ -225,7 +230,7 @@ fn numbered(line: &str) -> Option<(usize, &str)> {
     Some((digits.parse::<u32>().ok()? as usize, text))
 }
 
-/// The client may trim the ends of the lines that it writes.
+/// The client may trim trailing whitespace from the lines that it writes.
 fn is_written_as_is(text: &str) -> bool {
     !text.split('\n').any(|line| line.ends_with(char::is_whitespace))
 }

@@ -1,4 +1,4 @@
-//! Noticing a worker that gets nowhere.
+//! Detects a worker that repeats itself without making progress.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -7,36 +7,36 @@ use crate::agent::claude::api::history::Step;
 use crate::agent::claude::api::tools::Call;
 use crate::text;
 
-/// The steps that a worker may take on one message.
-pub const MOST_STEPS: usize = 400;
-const TELL_AT: usize = 3;
-const STOP_AT: usize = 20;
+/// The maximum number of steps that a worker may take for one message.
+pub const MAX_STEPS: usize = 400;
+const WARN_AFTER_REPEATS: usize = 3;
+const STOP_AFTER_REPEATS: usize = 20;
 
-/// What the worker is told after a step. It depends only on the steps up to that one, so that it
-/// reads the same in every later request.
+/// The result of checking one step. It depends only on the steps up to that one, so it is the same in every later
+/// request.
 #[derive(Default)]
 pub struct Verdict {
-    pub told: Option<String>,
+    pub warning: Option<String>,
     pub must_report: bool,
 }
 
 pub fn verdicts(steps: &[Step]) -> Vec<Verdict> {
-    let mut run = Run::default();
-    steps.iter().map(|step| run.judge(step)).collect()
+    let mut detector = Detector::default();
+    steps.iter().map(|step| detector.check(step)).collect()
 }
 
 #[derive(Default)]
-struct Run {
+struct Detector {
     steps: usize,
     /// How often each call gave each result, since the last new edit.
     repeats: HashMap<u64, usize>,
-    /// The same for reads, which an edit of some other file does not excuse.
+    /// The same for reads. An edit of another file does not reset these.
     reads: HashMap<u64, usize>,
     edits: HashSet<u64>,
 }
 
-impl Run {
-    fn judge(&mut self, step: &Step) -> Verdict {
+impl Detector {
+    fn check(&mut self, step: &Step) -> Verdict {
         if step.calls.is_empty() {
             // It reported, and has been sent a new message.
             *self = Self::default();
@@ -44,29 +44,30 @@ impl Run {
         }
         self.steps += 1;
         let counted = step.calls.iter().map(|call| (self.count(call), call));
-        let most = counted.max_by_key(|((times, _), _)| *times).filter(|((times, _), _)| *times >= TELL_AT);
+        let most_repeated =
+            counted.max_by_key(|((times, _), _)| *times).filter(|((times, _), _)| *times >= WARN_AFTER_REPEATS);
         let mut lines = Vec::new();
-        let mut must_report = self.steps >= MOST_STEPS;
-        if let Some(((times, since_progress), call)) = most {
+        let mut must_report = self.steps >= MAX_STEPS;
+        if let Some(((times, since_progress), call)) = most_repeated {
             let label = text::one_line(&call.label(), 120);
             lines.push(format!("[scaffold] You have made this call {times} times with the same result: {label}"));
-            must_report |= since_progress >= STOP_AT;
+            must_report |= since_progress >= STOP_AFTER_REPEATS;
         }
         if must_report {
             let steps = text::count(self.steps, "step");
             lines.push(format!("[scaffold] The run ends here, after {steps}. Report what is done and what is left."));
         }
-        Verdict { told: (!lines.is_empty()).then(|| lines.join("\n")), must_report }
+        Verdict { warning: (!lines.is_empty()).then(|| lines.join("\n")), must_report }
     }
 
-    /// The repeats to tell of, and those since the last new edit.
+    /// Returns the repeat count to report, and the count since the last new edit.
     fn count(&mut self, call: &Call) -> (usize, usize) {
         let mut hasher = DefaultHasher::new();
         call.label().hash(&mut hasher);
         match call {
-            // Two screenshots have the same text, and need not show the same.
+            // Two screenshots have the same text, but may show different things.
             _ if call.has_media() => call.id.hash(&mut hasher),
-            // The same failure rarely takes the same time.
+            // The same failure usually prints different timings.
             Call { failed: true, output, .. } => super::without_numbers(&output.concat()).hash(&mut hasher),
             Call { output, .. } => output.hash(&mut hasher),
         }

@@ -1,9 +1,8 @@
-//! The temporary folder in which every run gets a fresh checkout, at one path.
+//! The temporary folder in which every run gets a fresh checkout, always at the same path.
 
 use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -11,16 +10,19 @@ use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 use crate::agent::claude::isolation;
+use crate::error::OrLog;
+use crate::git::repository::Repository;
 use crate::git::{self, Git};
 use crate::store::Project;
 use crate::sys::process::{self, LAUNCH_MARK, LOOP_MARK};
 use crate::sys::{self, jobs};
 
-/// Set on all that an experiment starts. Unlike the loop's marks, the hooks' background work keeps it.
-const MARK: &str = "SCAFFOLD_BENCH";
+/// Set on every process that an experiment starts. Unlike the loop's variables, it is inherited by the hooks'
+/// background work.
+const MARKER_VARIABLE: &str = "SCAFFOLD_BENCH";
 const BRANCH: &str = "main";
 
-pub struct Bench {
+pub struct Workspace {
     id: String,
     top: PathBuf,
     /// The top of the checkout.
@@ -30,47 +32,47 @@ pub struct Bench {
     identity: Vec<(&'static str, String)>,
 }
 
-impl Bench {
-    /// The path follows from `id`, so a resumed probe has the same one. The caller holds its lock.
+impl Workspace {
+    /// The path is derived from `id`, so a resumed probe gets the same one. The caller holds the probe's lock.
     pub fn create(id: &str) -> Result<Self> {
-        // The model sees this path, so it says nothing of an experiment.
+        // The model sees this path, so it must not reveal that this is an experiment.
         let top =
             std::env::temp_dir().canonicalize().context("cannot open the temporary folder")?.join(format!("w-{id}"));
-        jobs::kill_marked(MARK, id);
+        jobs::kill_marked(MARKER_VARIABLE, id);
         remove(&top)?;
-        fs::DirBuilder::new().mode(0o700).create(&top).with_context(|| format!("cannot create {}", top.display()))?;
+        sys::fs::create_private_dir(&top)?;
         let checkout = top.join("work");
         Ok(Self { id: id.into(), project: Project::at(&checkout), checkout, top, identity: Vec::new() })
     }
 
-    /// A place of ours beside the checkout.
-    pub fn aside(&self, name: &str) -> PathBuf {
+    /// A path in the workspace, outside the checkout.
+    pub fn path(&self, name: &str) -> PathBuf {
         self.top.join(name)
     }
 
-    /// Copies `commit` and its ancestors, and nothing else, out of the repository that holds `origin`.
+    /// Copies `commit` and its ancestors, and nothing else, out of the repository that contains `origin`.
     pub fn load(&mut self, origin: &Project, commit: &str) -> Result<()> {
         let git = origin.git();
-        let repository = PathBuf::from(git.run(["rev-parse", "--show-toplevel"])?);
+        let Repository { top: repository, prefix, .. } =
+            Repository::find(origin.root()).context("the project is not in a git repository")?;
         let format = git.run(["rev-parse", "--show-object-format"])?;
         run(&self.top, ["init", "-q", "--bare", "--template=", "-b", BRANCH, "--object-format", &format, "seed"])?;
         let refspec = format!("{commit}:refs/heads/{BRANCH}");
         let fetch = ["-c", "protocol.version=2", "fetch", "-q", "--no-tags", "--update-shallow"].map(OsStr::new);
-        run(&self.aside("seed"), fetch.into_iter().chain([repository.as_os_str(), refspec.as_ref()]))?;
+        run(&self.path("seed"), fetch.into_iter().chain([repository.as_os_str(), refspec.as_ref()]))?;
 
-        self.checkout = self.aside("work").join(repository.file_name().unwrap_or("project".as_ref()));
-        let prefix = git.run(["rev-parse", "--show-prefix"])?;
+        self.checkout = self.path("work").join(repository.file_name().unwrap_or("project".as_ref()));
         self.project = Project::at(&self.checkout.join(prefix).components().collect::<PathBuf>());
         let setting = |key| Some((key, git.run(["config", key]).ok()?));
         self.identity = ["user.name", "user.email"].into_iter().filter_map(setting).collect();
         Ok(())
     }
 
-    /// Ends what the last run left running, and replaces all that it could have written.
+    /// Kills any process left by the last run, and replaces everything that it could have written.
     pub fn reset(&self) -> Result<()> {
-        self.end_processes();
-        remove(&self.aside("work"))?;
-        remove(&self.aside("state"))?;
+        self.kill_processes();
+        remove(&self.path("work"))?;
+        remove(&self.path("state"))?;
         let clone = ["clone", "-q", "--no-hardlinks", "--template=", "--origin=origin", "seed"].map(OsStr::new);
         run(&self.top, clone.into_iter().chain([self.checkout.as_os_str()]))?;
         run(&self.checkout, ["remote", "remove", "origin"])?;
@@ -80,12 +82,12 @@ impl Bench {
         Ok(())
     }
 
-    pub fn end_processes(&self) {
-        jobs::kill_marked(MARK, &self.id);
+    pub fn kill_processes(&self) {
+        jobs::kill_marked(MARKER_VARIABLE, &self.id);
     }
 
-    /// Writes a file of the project's such that git reports no change, and so no cue does.
-    pub fn put(&self, relative: &str, content: &str) -> Result<()> {
+    /// Writes a project file without git reporting a change, so that no cue reports one either.
+    pub fn write_hidden(&self, relative: &str, content: &str) -> Result<()> {
         let path = self.project.path(relative);
         self.check_inside(&path)?;
         let from_top = globset::escape(&path.strip_prefix(&self.checkout)?.to_string_lossy());
@@ -94,63 +96,59 @@ impl Bench {
         sys::fs::replace(&path, content.as_bytes(), 0o644)
     }
 
-    /// Removes the files that match, from the checkout's top, such that git reports no change.
+    /// Removes the matching files without git reporting a change. Globs are relative to the top of the checkout.
     pub fn hide(&self, globs: &[&str]) -> Result<()> {
         let pathspecs = globs.iter().map(|glob| format!(":(glob){glob}"));
         let listed = git::output(Git::at(&self.checkout).command(["ls-files", "-z", "--"]).args(pathspecs))?;
         let files: Vec<_> = git::list::read(&listed).collect();
-        for some in files.chunks(200) {
-            run(&self.checkout, ["update-index", "--skip-worktree", "--"].map(PathBuf::from).iter().chain(some))?;
+        for chunk in files.chunks(200) {
+            run(&self.checkout, ["update-index", "--skip-worktree", "--"].map(PathBuf::from).iter().chain(chunk))?;
         }
         files.iter().try_for_each(|file| remove(&self.checkout.join(file)))
     }
 
-    /// A committed link can lead anywhere, the user's own project included.
+    /// A committed symlink can point anywhere, including into the user's own project.
     fn check_inside(&self, path: &Path) -> Result<()> {
         let folder = path.ancestors().skip(1).find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
         ensure!(folder.starts_with(&self.checkout), "a link in that commit leads out to {}", folder.display());
         Ok(())
     }
 
-    /// Makes `command` run in the checkout, knowing nothing of the user's projects or loops.
-    pub fn confine(&self, command: &mut Command) -> Result<()> {
+    /// Makes `command` run in the checkout, with no reference to the user's projects or loops.
+    pub fn isolate(&self, command: &mut Command) -> Result<()> {
         for name in [LOOP_MARK, LAUNCH_MARK, isolation::PROJECT_VARIABLE, "OLDPWD"].into_iter().chain(git::INHERITED) {
             command.env_remove(name);
         }
         command
             .current_dir(self.project.root())
             .env("PWD", self.project.root())
-            .env("XDG_STATE_HOME", self.aside("state"))
+            .env("XDG_STATE_HOME", self.path("state"))
             .env("SCAFFOLD_BIN", process::own_binary()?)
-            .env(MARK, &self.id);
+            .env(MARKER_VARIABLE, &self.id);
         Ok(())
     }
 }
 
-impl Drop for Bench {
+impl Drop for Workspace {
     fn drop(&mut self) {
-        self.end_processes();
-        let _ = remove(&self.top);
+        self.kill_processes();
+        remove(&self.top).or_log("remove the experiment's workspace");
     }
 }
 
-/// Git, with none of the user's hooks and no downloads.
+/// Runs git without background maintenance or LFS downloads.
 fn run<S: AsRef<OsStr>>(dir: &Path, args: impl IntoIterator<Item = S>) -> Result<()> {
-    let mut command = Git::at(dir).command(["-c", "core.hooksPath=/dev/null", "-c", "maintenance.auto=false"]);
+    let mut command = Git::at(dir).command(["-c", "maintenance.auto=false"]);
     git::output(command.args(args).env("GIT_LFS_SKIP_SMUDGE", "1")).map(drop)
 }
 
 fn remove(path: &Path) -> Result<()> {
-    let removed = match path.symlink_metadata() {
-        Err(_) => Ok(()),
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
-            // Some tools leave folders that cannot be written.
-            for entry in WalkDir::new(path).into_iter().flatten().filter(|entry| entry.file_type().is_dir()) {
-                let _ = fs::set_permissions(entry.path(), fs::Permissions::from_mode(0o700));
-            }
-            fs::remove_dir_all(path)
-        }),
-        Ok(_) => fs::remove_file(path),
-    };
-    removed.with_context(|| format!("cannot remove {}", path.display()))
+    sys::fs::remove(path).or_else(|_| {
+        // Some tools leave read-only folders behind.
+        let entries = WalkDir::new(path).follow_root_links(false).into_iter().flatten();
+        for folder in entries.filter(|entry| entry.file_type().is_dir()) {
+            fs::set_permissions(folder.path(), sys::fs::permissions(0o700)).or_log("make a folder writable");
+        }
+        sys::fs::remove(path)
+    })
 }
