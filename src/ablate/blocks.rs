@@ -21,9 +21,10 @@ pub fn section(markdown: &str, title: &str) -> Result<Range<usize>> {
         (Some(_), Some(_)) => {
             Err(user_error(format!("several sections are named `{title}`"), "quote the one that you mean, as `text`"))
         }
-        (None, _) if headings.is_empty() => {
-            Err(user_error(format!("there is no section `{title}`, nor any other"), "quote the block, as `text`"))
-        }
+        (None, _) if headings.is_empty() => Err(user_error(
+            format!("there is no section `{title}`: the file has no headings"),
+            "quote the block, as `text`",
+        )),
         (None, _) => Err(user_error(
             format!("there is no section `{title}`"),
             text::did_you_mean(title, headings.iter().map(|heading| heading.title.as_str())),

@@ -160,7 +160,7 @@ impl Probe {
         let runs = self.runs.is_none_or(|runs| (1..=MAX_RUNS).contains(&runs));
         require(runs, &format!("`runs` must be from 1 to {MAX_RUNS}"), "remove the line to get 4")?;
         let cap = self.max_usd.is_none_or(|usd| usd.is_finite() && usd > 0.0);
-        require(cap, "`max_usd` must be above 0", "give the most that the whole probe may cost")?;
+        require(cap, "`max_usd` must be above 0", "set it to the maximum cost of the whole probe")?;
         require(self.timeout.is_none_or(|span| !span.0.is_zero()), "`timeout` must be above 0", "try \"20m\"")?;
         if let Some(effort) = self.effort.as_deref().filter(|effort| !EFFORTS.contains(effort)) {
             return Err((format!("unknown effort `{effort}`"), text::did_you_mean(effort, EFFORTS)));
@@ -172,14 +172,18 @@ impl Probe {
         )?;
         require(
             self.behaviours.len().max(self.candidates.len()).max(self.suspects.len()) <= MAX_ENTRIES,
-            &format!("a probe holds at most {MAX_ENTRIES} each of behaviours, candidates and suspects"),
+            &format!("a probe can have at most {MAX_ENTRIES} each of behaviours, candidates and suspects"),
             "split it in two",
         )?;
 
         let mut names = HashSet::new();
         for behaviour @ Behaviour { name, tool, command, .. } in &self.behaviours {
             let is_new = !name.trim().is_empty() && names.insert(name);
-            require(is_new, &format!("the behaviour name `{name}` is empty or used twice"), "give each its own")?;
+            require(
+                is_new,
+                &format!("the behaviour name `{name}` is empty or used twice"),
+                "give each behaviour a unique name",
+            )?;
             require(
                 one_of(&[behaviour.reply.is_some(), is_set(tool), behaviour.changed.is_some(), is_set(command)])
                     && (behaviour.input.is_none() || is_set(tool))

@@ -28,7 +28,7 @@ pub struct Choices {
     /// Accept the hooks, commands and settings that the template adds
     #[arg(long)]
     trust_template: bool,
-    /// When ticks run, as a five-field cron expression [default: "7,37 * * * *"]
+    /// When ticks run, in five-field cron syntax [default: "7,37 * * * *"]
     #[arg(long, value_name = "CRON", value_parser = |text: &str| Schedule::try_from(text.to_owned()))]
     schedule: Option<Schedule>,
     /// Do not prompt, and use the defaults

@@ -116,7 +116,7 @@ impl Plan {
         let target = self.root.join(link).canonicalize().ok();
         let inside = target.as_ref().and_then(|target| target.strip_prefix(&self.root).ok()).ok_or_else(|| {
             user_error(
-                format!("{} is a link that leads out of the project, or nowhere", link.display()),
+                format!("{} is a link that leads out of the project, or is broken", link.display()),
                 "replace the link with a copy of what it points to",
             )
         })?;

@@ -70,7 +70,7 @@ pub fn fetch(location: &str) -> Result<(String, Files)> {
 }
 
 fn read(template: &str, folder: &Path) -> Result<Files> {
-    let invalid = |what: String, hint: &str| user_error(format!("template {template}: {what}"), hint);
+    let invalid = |message: String, hint: &str| user_error(format!("template {template}: {message}"), hint);
     let (mut files, mut size) = (Files::new(), 0);
     let is_wanted = |name: &OsStr| !name.eq_ignore_ascii_case(".git") && name != ".DS_Store";
     for entry in WalkDir::new(folder).min_depth(1).into_iter().filter_entry(|entry| is_wanted(entry.file_name())) {
@@ -88,8 +88,8 @@ fn read(template: &str, folder: &Path) -> Result<Files> {
         let metadata = entry.path().metadata()?;
         size += metadata.len();
         if files.len() == FILE_LIMIT || size > SIZE_LIMIT {
-            let what = format!("it exceeds the limit of {FILE_LIMIT} files and {}", text::size(SIZE_LIMIT));
-            return Err(invalid(what, "check that it is the right folder"));
+            let message = format!("it exceeds the limit of {FILE_LIMIT} files and {}", text::size(SIZE_LIMIT));
+            return Err(invalid(message, "check that it is the right folder"));
         }
         let bytes = std::fs::read(entry.path()).with_context(|| format!("cannot read {}", entry.path().display()))?;
         files.insert(name, File::new(bytes, &metadata));

@@ -96,7 +96,7 @@ impl Files {
         self.mark_stale(reason, |other| may_be_same(&path, other));
     }
 
-    /// Decides which files the record after `step` has room for.
+    /// Decides which files fit in the record after `step`.
     pub fn choose(&mut self, step: usize) {
         let mut files: Vec<_> = self.0.values_mut().collect();
         files.sort_by_key(|file| Reverse(file.used_at));

@@ -21,8 +21,8 @@ pub fn git(patient: &Patient) -> Result<Vec<Finding>> {
     }
     git.run(["status", "--porcelain", "--untracked-files=no", "--", CONFIG])?;
     let busy = transcript::why_git_is_busy(&patient.project)?.map(|cause| {
-        let (what, hint) = cause.split_once("; ").unwrap_or((&cause, "see `git status`"));
-        Finding::warning(format!("{what}, so the session log cannot be committed yet"), hint)
+        let (message, hint) = cause.split_once("; ").unwrap_or((&cause, "see `git status`"));
+        Finding::warning(format!("{message}, so the session log cannot be committed yet"), hint)
     });
     or_ok(busy.into_iter().collect(), version)
 }

@@ -121,7 +121,7 @@ fn the_cap_ends_an_endless_run_counts_earlier_ones_and_can_be_raised() {
 
     assert_has(&ablate(&project, &[]).fails(1), "bare #2: failed: the cost cap was reached");
     let spent = model.requests().len();
-    assert_has(&ablate(&project, &[]).fails(1), "To go on: scaffold ablate p --max-usd");
+    assert_has(&ablate(&project, &[]).fails(1), "To continue: scaffold ablate p --max-usd");
     assert_eq!(model.requests().len(), spent);
     assert_eq!(counts(&result(&project), 0), "bare 1/1");
 
