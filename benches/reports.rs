@@ -59,6 +59,7 @@ fn main() -> Result<()> {
     };
     measure("status", &["status"], 21)?;
     std::fs::remove_dir_all(root.join(".scaffold/local"))?;
+    std::fs::remove_dir_all(root.join(".git/scaffold"))?;
     measure("status, no journal", &["status"], 21)?;
     measure("audit", &["audit"], 3)?;
     measure("audit --html", &["audit", "--html", "../audit.html"], 3)?;

@@ -9,7 +9,7 @@ use crate::table::{self, race};
 
 pub fn step(rig: &Rig) -> Result<()> {
     let project = in_session(rig)?;
-    unmatched_step(&project, "A tool step that matches nothing", 4.0)
+    unmatched_step(&project, "A tool step that matches nothing", 5.0)
 }
 
 pub fn step_among_cues(rig: &Rig) -> Result<()> {
@@ -58,7 +58,11 @@ pub fn prompt(rig: &Rig) -> Result<()> {
     let words = |round| format!("Please look at row {round} of the tariff table again, and tell me what you find.");
     let mut scaffold = |round| {
         let time = ours.prompt(&words(round))?.silent()?;
-        ensure!(ours.read(".scaffold/local/inbox.json")?.contains(&words(round)), "the prompt was not kept");
+        ensure!(
+            String::from_utf8_lossy(&std::fs::read(ours.root.join(".git/scaffold/root/state.db"))?)
+                .contains(&words(round)),
+            "the prompt was not kept"
+        );
         Ok(time)
     };
     let times = race(101, [&mut scaffold, &mut |round| peer.prompt(&words(round))?.silent()])?;

@@ -79,7 +79,7 @@ impl<'a> Session<'a> {
 
     fn wait_for_publisher(&self) -> Result<()> {
         if self.project.tool == Tool::Scaffold {
-            File::open(self.project.root.join(".scaffold/local/log/queue.lock"))?.lock()?;
+            File::open(self.project.root.join(".git/scaffold/root/locks/publish-queue"))?.lock()?;
         }
         Ok(())
     }

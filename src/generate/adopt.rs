@@ -77,8 +77,8 @@ pub fn adopt(plan: &Plan) -> Result<Vec<PathBuf>> {
     let project = Project::at(plan.root());
     let uncommitted = commit::land(plan, "Adopt this folder with scaffold", BesideEdits::CommitTheRest)?;
     prepare(&project)?;
-project.store().update(&ORIGINALS, |originals| {
-for path in [agent::profile().settings, GITIGNORE].map(PathBuf::from) {
+    project.store().update(&ORIGINALS, |originals| {
+        for path in [agent::profile().settings, GITIGNORE].map(PathBuf::from) {
             if let Some(file) = plan.changes.get(&path).and_then(|change| change.before.as_ref()) {
                 originals.entry(path).or_insert_with(|| file.bytes.clone());
             }

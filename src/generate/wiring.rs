@@ -10,7 +10,7 @@ use crate::agent::{self, SettingsEdit};
 use crate::error::OrLog;
 use crate::store::{Project, SHIM, registry};
 use crate::sys::fs::symlink;
-use crate::sys::{self, process};
+use crate::sys::process;
 
 const SHIM_TEXT: &str = include_str!("../../hooks/hook");
 

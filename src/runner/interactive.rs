@@ -193,7 +193,10 @@ impl Runner<'_> {
         let relaunch = |reason, failure| Ok(Some(Next::Relaunch(reason, failure)));
         match watchdog.observe(state, &dispatcher.context(), dispatcher.clock.uptime(), presence, last_write) {
             Some(Verdict::TimedOut) => {
-                return relaunch(RotationReason::Timeout(dispatcher.config.budget.tick_timeout.0), Some(Failure::Other));
+                return relaunch(
+                    RotationReason::Timeout(dispatcher.config.budget.tick_timeout.0),
+                    Some(Failure::Other),
+                );
             }
             Some(Verdict::Unresponsive) => return relaunch(RotationReason::Unresponsive, None),
             Some(Verdict::AtRest) => {

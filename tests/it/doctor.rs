@@ -253,11 +253,13 @@ fn an_unpublished_log_is_committed_once_git_allows() {
     assert_has(&found(&project, "log", &["--fix"]), "index.lock exists");
     fs::remove_file(project.path(".git/index.lock")).unwrap();
 
-    project.script(".git/hooks/pre-commit", "echo 'not today' >&2; exit 1");
+    let signer = project.program("signer", "echo 'not today' >&2; exit 1");
+    project.git(&["config", "gpg.program", signer.to_str().unwrap()]);
+    project.git(&["config", "commit.gpgSign", "true"]);
     let refused = found(&project, "log", &["--fix"]);
     assert_has(&refused, "not today");
     assert_lacks(&refused, "fixed: ");
-    fs::remove_file(project.path(".git/hooks/pre-commit")).unwrap();
+    project.git(&["config", "--unset", "commit.gpgSign"]);
     is_found_and_fixed(&project, "log", "not today");
     assert_has(&project.git(&["ls-files", "sessions"]), ".jsonl");
 }

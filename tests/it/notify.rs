@@ -44,7 +44,8 @@ fn each_event_is_sent_once_with_its_text_as_text() {
 
 #[test]
 fn a_command_that_fails_or_hangs_is_reported_and_stops_nothing() {
-    for (command, words) in [("'echo no route >&2; exit 7'", "status 7. no route"), ("'sleep 600'", "took more than")] {
+    for (command, words) in [("'echo no route >&2; exit 7'", "status 7. no route"), ("'sleep 600'", "timed out after")]
+    {
         let project = Sandbox::project();
         project.configure("notify.command", command);
         project.write("queue.md", "- Pay BLOCKED: a card\n");

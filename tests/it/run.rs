@@ -120,7 +120,7 @@ fn a_transcript_of_250_megabytes_is_not_resumed() {
     let project = working(&model);
     project.configure("log.commit", "false");
     once(&project).ok();
-    let state: serde_json::Value = serde_json::from_str(&project.read(".scaffold/local/loop.json")).unwrap();
+    let state = project.loop_state();
     let transcript = std::fs::File::options().write(true).open(state["session"]["transcript"].as_str().unwrap());
     transcript.unwrap().set_len(250 << 20).unwrap();
     once(&project).ok();
@@ -375,7 +375,7 @@ fn the_log_is_still_committed_after_the_config_breaks() {
     let model = Model::playing([breaking, say("Said after the break")]);
     let project = working(&model);
     let run = once(&project);
-    assert_has(&run.stderr, "The last good settings stay in force");
+    assert_has(&run.stderr, "The last good settings still apply");
     assert_has(&run.ok(), "done");
     assert_has(&project.committed_log(), "Said after the break");
 }

@@ -111,7 +111,7 @@ fn it_is_steered_from_outside_and_a_compaction_re_arms_nothing() {
 }
 
 #[test]
-fn the_second_clock_ticks_while_another_session_holds_the_clients_cron() {
+fn the_fallback_timer_ticks_while_another_session_holds_the_clients_cron() {
     let model = Model::playing([]);
     let project = working(&model);
     add_users_task(&project);
@@ -119,7 +119,7 @@ fn the_second_clock_ticks_while_another_session_holds_the_clients_cron() {
     wait_until("the guest holds the lock", || project.path(".claude/scheduled_tasks.lock").exists());
 
     let _terminal = start(&project);
-    assert_has(&model.wait_for("by the second clock"), "Parse the tariff table");
+    assert_has(&model.wait_for("by the fallback timer"), "Parse the tariff table");
     guest.wait_for("the loop belongs to `scaffold start`");
     project.wait_for_entries("tick_done", 1);
     assert_eq!(model.requests().len(), 1);
@@ -359,7 +359,7 @@ fn a_session_that_neither_clock_reaches_is_replaced() {
     project.set("CLAUDE_CODE_DISABLE_CRON", "1");
     let mut terminal = start(&project);
     project.wait_for_long_step();
-    // The second clock began this turn, and only the hook at a turn's end sets it again.
+    // The fallback timer began this turn, and only the hook at a turn's end sets it again.
     terminal.press("\x1b");
     terminal.wait_for("Interrupted");
     wait_until("the tick is closed", || project.committed_log().contains("touch ~/held"));

@@ -61,7 +61,7 @@ fn what_needs_the_person_comes_first_each_with_its_reason() {
 
     let screen = screen(&project);
     let in_order = [
-        "Trouble cannot push main",
+        "Alert cannot push main",
         "Blocked Deploy BLOCKED: needs the key",
         "Question Which region?",
         "(2 times) Bash: rm -r build",
@@ -160,12 +160,12 @@ fn it_follows_a_real_loop_as_it_runs_pauses_and_dies() {
     assert_eq!((&alive["ticks"]["ran"], &alive["finished"]["log"]), (&json!(1), &json!(["Drew the map"])));
     assert!(alive["cost"]["usd"].as_f64().unwrap() > 0.0);
     project.scaffold(&["pause"]).ok();
-    assert_has(&screen(&project), "to be skipped (paused; `scaffold resume` goes on)");
+    assert_has(&screen(&project), "to be skipped (paused; run `scaffold resume` to continue)");
 
     project.settle();
     signal(running.child.id(), "SIGKILL");
     running.exit_code();
-    assert_has(&screen(&project), "Trouble the loop died: `scaffold run`");
+    assert_has(&screen(&project), "Alert the loop died: `scaffold run`");
     assert_eq!(status(&project)["loop"]["next_tick"], Value::Null);
     project.scaffold(&["stop"]).ok();
     assert_has(&screen(&project), "(its process was found dead)");
@@ -200,12 +200,9 @@ fn a_hold_that_ends_by_the_next_tick_is_not_said_to_skip_it() {
     let project = working(&model);
     let _running = project.spawn(&["run"]);
     project.wait_for_entries("tick_done", 1);
-    let mut state: Value = serde_json::from_str(&project.read(".scaffold/local/loop.json")).unwrap();
-    let reset = json!(Utc::now() + TimeDelta::hours(1));
-    for (hold, next_tick) in [("failures", state["next_slot"].clone()), ("usage_limit", reset)] {
-        state["hold"] = json!({hold: next_tick});
-        project.write("state", state.to_string());
-        std::fs::rename(project.path("state"), project.path(".scaffold/local/loop.json")).unwrap();
+    let (slot, reset) = (project.loop_state()["active"]["next_slot"].clone(), json!(Utc::now() + TimeDelta::hours(1)));
+    for (phase, next_tick) in [("backing_off", slot), ("waiting_for_limit", reset)] {
+        project.set_loop_field("phase", &json!({phase: {"until": next_tick, "after_failure": true}}));
         let outlook = &status(&project)["loop"];
         assert_eq!((&outlook["next_tick"], &outlook["skipping"]), (&next_tick, &Value::Null));
         assert_has(&project.scaffold(&["preview"]).ok(), "would run");
@@ -214,11 +211,11 @@ fn a_hold_that_ends_by_the_next_tick_is_not_said_to_skip_it() {
 
 #[test]
 fn yesterdays_budget_and_the_dialog_of_a_loop_that_is_gone_need_nobody() {
-    let project = Sandbox::project();
     let trouble = |what: &str| json!({"what": what, "since": Utc::now(), "shown": true, "notified": true});
     let troubles = json!({"budget": trouble("the budget is spent"), "dialog": trouble("a dialog waits")});
-    project.write(".scaffold/local/troubles.json", troubles.to_string());
     for (days, needs) in [(0, json!([{"kind": "trouble", "text": "the budget is spent"}])), (1, json!([]))] {
+        let project = Sandbox::project();
+        project.write(".scaffold/local/troubles.json", troubles.to_string());
         let day = json!({"date": (Utc::now() - TimeDelta::days(days)).date_naive(), "usd": 50});
         project.write(".scaffold/local/loop.json", json!({"day": day}).to_string());
         assert_eq!(status(&project)["needs_you"], needs);

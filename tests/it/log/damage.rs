@@ -80,15 +80,16 @@ fn writes_that_fail_part_way_lose_nothing() {
     let session = Session::new();
     session.turn(&noise(0, 100_000));
     let publish = r#"trap '' XFSZ; ulimit -f "$1"; exec "$0" hook Publish"#;
-    // In blocks of 512 bytes: nothing fits; not the spool; not the part.
-    for (round, blocks) in ["0", "1", "8", "100"].into_iter().enumerate() {
+    // In blocks of 512 bytes: nothing fits; the store cannot be written; it cannot grow; the part does not fit.
+    let store_size = session.store().join("state.db").metadata().unwrap().len() / 512;
+    for (round, blocks) in [0, 8, store_size, 190].map(|blocks| blocks.to_string()).iter().enumerate() {
         let head = session.head();
         session.say(&noise(round as u64 + 1, 10_000));
         Run::of(&mut session.command("sh", &["-c", publish, BINARY, blocks]), b"").ok();
         assert_eq!(session.head(), head);
         session.assert_clean();
         if round > 1 {
-            assert_has(&session.trouble("log"), "File too large");
+            assert_has(&session.trouble("log"), ["free space", "File too large"][round - 2]);
         }
         session.turn("there is room again");
         session.assert_logged();
@@ -109,25 +110,15 @@ fn the_next_session_picks_up_a_transcript_that_a_crash_left() {
 }
 
 #[test]
-fn damage_to_any_file_of_our_state_is_repaired() {
+fn the_loss_of_any_record_of_the_log_is_repaired() {
     let session = Session::new();
     session.turn("first");
-    let damages: [fn(&std::path::Path); 4] = [
-        |path| fs::remove_file(path).unwrap(),
-        |path| fs::write(path, "").unwrap(),
-        |path| fs::write(path, vec![0xff; fs::read(path).unwrap().len()]).unwrap(),
-        |path| fs::remove_file(path).and_then(|()| fs::create_dir(path)).unwrap(),
-    ];
-    for damage in damages {
-        for name in ["state.json", "s1+", "ledger.json", "watched/s1"] {
-            session.say(name);
-            session.fire("SubagentStop").ok();
-            let files = walkdir::WalkDir::new(session.path(".scaffold/local/log")).into_iter().flatten();
-            let mut files = files.filter(|file| file.file_type().is_file());
-            damage(files.find(|file| file.path().to_string_lossy().contains(name)).expect(name).path());
-            session.stop();
-            session.assert_logged();
-        }
+    for keys in ["log/sources", "log/recent-parts", "log/%"] {
+        session.say(keys);
+        session.fire("SubagentStop").ok();
+        assert_ne!(session.database().unwrap().execute("DELETE FROM documents WHERE key LIKE ?", [keys]).unwrap(), 0);
+        session.stop();
+        session.assert_logged();
     }
 }
 
@@ -137,20 +128,20 @@ fn lines_in_the_spool_outlive_their_transcript_and_its_record() {
     session.say("the only copy");
     session.fire("SubagentStop").ok();
     fs::remove_file(&session.transcript).unwrap();
-    session.write(".scaffold/local/log/spool/state.json", "{");
+    session.database().unwrap().execute("DELETE FROM documents WHERE key = 'log/sources'", []).unwrap();
     session.stop();
     session.assert_logged();
 }
 
 #[test]
 fn a_hook_killed_before_it_recorded_a_new_subagent_doubles_nothing() {
-    const STATE: &str = ".scaffold/local/log/spool/state.json";
     let session = Session::new();
     session.turn("delegate");
-    let state = session.read(STATE);
+    let database = session.store().join("state.db");
+    let state = fs::read(&database).unwrap();
     session.write(session.home().join("s1/subagents/agent-a1.jsonl"), "{\"type\":\"user\",\"uuid\":\"a\"}\n");
     session.fire("SubagentStop").ok();
-    session.write(STATE, state);
+    session.write(database, state);
     session.stop();
     assert_eq!(ids(&session.committed(&session.parts()[0].replace("001", "agent-a1.001"))), ["a"]);
 }

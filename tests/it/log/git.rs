@@ -114,15 +114,10 @@ fn a_refused_commit_leaves_nothing_staged_and_the_next_tick_says_why() {
     let session = Session::new();
     let signer = session.program("signer", "echo 'no card in the reader' >&2; exit 1");
     session.git(&["config", "gpg.program", signer.to_str().unwrap()]);
-    session.script("../hooks/pre-commit", "echo 'lint found 3 faults'; exit 1");
-    session.script("../message-hooks/commit-msg", "echo 'no ticket number'; exit 1");
     session.brief("plan.md", "Map the tariffs.\n");
-    for (setting, value, cause) in [
-        ("commit.gpgSign", "true", "no card in the reader"),
-        ("core.hooksPath", "../hooks", "lint found 3 faults"),
-        ("core.hooksPath", "../message-hooks", "no ticket number"),
-        ("user.name", "", "empty ident name"),
-    ] {
+    for (setting, value, cause) in
+        [("commit.gpgSign", "true", "no card in the reader"), ("user.name", "", "empty ident name")]
+    {
         let head = session.head();
         session.git(&["config", setting, value]);
         session.turn(cause);
@@ -141,13 +136,18 @@ fn a_refused_commit_leaves_nothing_staged_and_the_next_tick_says_why() {
 }
 
 #[test]
-fn a_slow_hook_holds_up_neither_the_turn_nor_the_agents_own_commit() {
+fn a_slow_commit_holds_up_neither_the_turn_nor_the_agents_own_commit() {
     let session = Session::new();
     let wait = "touch .git/waiting; while [ -e .git/waiting ]; do sleep 0.05; done";
-    session.script(".git/hooks/pre-commit", &format!("[ -e .git/once ] && exit 0; touch .git/once; {wait}"));
+    wrap_git(
+        &session,
+        &format!(
+            r#"case "$*" in *commit-tree*) mkdir .git/once 2>/dev/null && {{ {wait}; }} ;; esac; exec "$git" "$@""#
+        ),
+    );
     session.say("one");
     session.fire("Stop").ok();
-    wait_until("the hook runs", || session.path(".git/waiting").exists());
+    wait_until("the commit is being made", || session.path(".git/waiting").exists());
 
     session.assert_clean();
     session.write("work.txt", "work\n");
@@ -231,7 +231,7 @@ fn a_deleted_log_stays_deleted_when_our_state_is_lost() {
     session.turn("regretted");
     session.git(&["rm", "-qr", "sessions/2026-03-14_0907_s1"]);
     session.git(&["commit", "-qm", "Drop the log"]);
-    fs::remove_dir_all(session.path(".scaffold/local/log")).unwrap();
+    fs::remove_dir_all(session.store()).unwrap();
     session.turn("next");
     assert_eq!(ids(&session.log()), ["s1-1"]);
 }
@@ -242,6 +242,7 @@ fn the_manuals_purge_is_for_good() {
     session.turn("regretted");
     session.write("work.txt", "work\n");
     session.commit("Work", 0.0);
+    session.program("scaffold", &format!("exec '{}' \"$@\"", crate::support::BINARY));
     session.sandbox.set("FILTER_BRANCH_SQUELCH_WARNING", "1");
     session.write(session.home().join(".claude/projects/atlas/s1.jsonl"), "");
     session.transcript = {

@@ -39,7 +39,7 @@ fn secrets_in_a_prompt_and_a_result_reach_no_file_and_no_object() {
     // While the lines wait in the spool, and once they are committed.
     session.write(".git/MERGE_HEAD", session.head());
     session.stop();
-    assert_ne!(holders(&session, ".scaffold/local", "[REDACTED] kept"), [""; 0]);
+    assert_ne!(holders(&session, ".git/scaffold", "[REDACTED] kept"), [""; 0]);
     assert_eq!(holders(&session, "", SECRET), [""; 0]);
     fs::remove_file(session.path(".git/MERGE_HEAD")).unwrap();
     session.stop();
@@ -92,7 +92,7 @@ fn a_bad_line_costs_only_itself() {
     session.turn("after");
     session.assert_logged();
     let page = session.page();
-    assert_eq!(page.matches("it is no JSON object").count(), 4);
+    assert_eq!(page.matches("it is not a JSON object").count(), 4);
     assert_eq!(page.matches("past the limit of 16 MB").count(), 2);
     assert_has(&page, "caf\u{fffd} au lait");
 }
@@ -233,7 +233,7 @@ fn with_commit_off_transcripts_stay_out_of_git_for_good() {
 
     session.configure("log.commit", "true");
     session.commit("Add everything", 0.0);
-    fs::remove_dir_all(session.path(".scaffold/local/log")).unwrap();
+    fs::remove_dir_all(session.store()).unwrap();
     session.turn("for all");
     assert_eq!(ids(&session.log()), ["s1-2"]);
     assert!(!is_in_git(&session, "for my eyes"));

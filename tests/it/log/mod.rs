@@ -109,8 +109,7 @@ impl Session {
 
     /// What stands against the `log` or the `push`, or nothing.
     fn trouble(&self, kind: &str) -> String {
-        let troubles = fs::read(self.path(".scaffold/local/troubles.json")).unwrap_or_default();
-        serde_json::from_slice::<Value>(&troubles).unwrap_or_default()[kind]["what"].as_str().unwrap_or("").into()
+        self.loop_state()["alerts"][kind]["what"].as_str().unwrap_or("").into()
     }
 
     /// What the agent is told at a tick, with an item open so that it runs.

@@ -156,10 +156,10 @@ fn the_client_retries_until_a_dead_upstream_is_back() {
     sandbox.write(".claude/settings.json", "{}");
     let door = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let (_proxy, url) = start_proxy(&sandbox, &["--upstream", &format!("http://{}", door.local_addr().unwrap())]);
-    let (journal, behind) = (sandbox.path(".scaffold/local/journal.jsonl"), model.url.replace("http://", ""));
+    let (journal, behind) = (sandbox.store().join("state.db"), model.url.replace("http://", ""));
     // It hangs up until the proxy has recorded a failed request, and then leads to the model.
     std::thread::spawn(move || {
-        let is_open = || std::fs::read_to_string(&journal).is_ok_and(|lines| lines.contains("proxied"));
+        let is_open = || std::fs::read(&journal).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains("proxied"));
         for near in door.incoming().flatten().filter(|_| is_open()) {
             let far = std::net::TcpStream::connect(&behind).unwrap();
             for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {

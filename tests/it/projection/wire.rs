@@ -45,7 +45,7 @@ fn credentials_and_unknown_fields_pass_and_nothing_secret_is_kept() {
     }
     let entry = &rig.sandbox.journal("proxied")[0];
     assert!(entry["projected"] == true && entry["tokens_after"].as_u64() < entry["tokens_before"].as_u64());
-    assert_lacks(&(rig.sandbox.read(".scaffold/local/journal.jsonl") + &rig.proxy.output()), "hush");
+    assert_lacks(&(json!(rig.sandbox.whole_journal()).to_string() + &rig.proxy.output()), "hush");
 }
 
 #[test]

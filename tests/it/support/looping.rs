@@ -50,7 +50,7 @@ impl Sandbox {
     /// Waits until the journal holds this many entries of a kind.
     #[track_caller]
     pub fn wait_for_entries(&self, event: &str, count: usize) {
-        let journal = || std::fs::read_to_string(self.path(".scaffold/local/journal.jsonl")).unwrap_or_default();
+        let journal = || serde_json::json!(self.whole_journal());
         assert!(super::eventually(|| self.journal(event).len() >= count), "never {count} of {event}:\n{}", journal());
     }
 
@@ -70,9 +70,5 @@ impl Sandbox {
             .filter(|file| file.ends_with(".md"))
             .map(|file| self.git(&["show", &format!("HEAD:{file}")]))
             .collect()
-    }
-
-    pub fn troubles(&self) -> String {
-        std::fs::read_to_string(self.path(".scaffold/local/troubles.json")).unwrap_or_default()
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod looping;
 pub mod model;
+mod store;
 pub mod terminal;
 
 use std::collections::BTreeMap;
@@ -254,13 +255,7 @@ impl Sandbox {
     pub fn settle(&self) {
         self.scaffold(&["hook", "Publish"]).ok();
         // That one may have overtaken a publisher that was slow to start.
-        let _ = fs::File::open(self.path(".scaffold/local/log/queue.lock")).and_then(|queue| queue.lock());
-    }
-
-    /// The journal's entries of one kind, such as `tick_ran`.
-    pub fn journal(&self, event: &str) -> Vec<Value> {
-        let lines = fs::read_to_string(self.path(".scaffold/local/journal.jsonl")).unwrap_or_default();
-        lines.lines().flat_map(serde_json::from_str::<Value>).filter(|entry| entry["event"] == event).collect()
+        let _ = fs::File::open(self.store().join("locks/publish-queue")).and_then(|queue| queue.lock());
     }
 }
 
