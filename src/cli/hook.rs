@@ -19,12 +19,12 @@ const INPUT_LIMIT: u64 = 64 << 20;
 pub struct Args {
     /// The client's event, such as Stop. Its JSON payload comes on standard input
     #[arg(value_name = "EVENT", trailing_var_arg = true, allow_hyphen_values = true)]
-    pub words: Vec<OsString>,
+    pub arguments: Vec<OsString>,
 }
 
 /// The client reads exit code 2 as "block", so nothing here fails with it.
 pub fn run(args: Args, dir: Option<PathBuf>) -> ExitCode {
-    let event = args.words.first().map(|word| word.to_string_lossy()).unwrap_or_default();
+    let event = args.arguments.first().map(|name| name.to_string_lossy()).unwrap_or_default();
     let project = match Project::find(&dir.or_else(|| agent::selected().hook_project_dir()).unwrap_or(".".into())) {
         Ok(project) => super::open(project),
         Err(error) => {
@@ -66,7 +66,7 @@ pub fn run(args: Args, dir: Option<PathBuf>) -> ExitCode {
 fn input() -> Vec<u8> {
     let mut bytes = Vec::new();
     if !std::io::stdin().is_terminal() {
-        // What cannot be read fails as a payload, which is reported.
+        // After a read error the payload does not parse, and that error is reported.
         let _ = std::io::stdin().take(INPUT_LIMIT).read_to_end(&mut bytes);
     }
     bytes

@@ -56,7 +56,7 @@ enum Command {
     New(new::Args),
     /// Write and check cues: what the agent is told, and when
     Cues(cues::Args),
-    /// Open Claude Code with the loop's cron armed
+    /// Run the loop inside an interactive Claude Code session
     Start(start::Args),
     /// Run the loop with no terminal
     Run(run::Args),
@@ -68,13 +68,13 @@ enum Command {
     Pause(steer::Args),
     /// Continue after a pause, a back-off or a failed sign-in
     Resume(steer::Args),
-    /// End the loop, and all that its agent started
+    /// End the loop and every process that its agent started
     Stop(steer::Args),
     /// Show what happened, and what needs you
     Status(status::Args),
     /// Measure whether the duties were kept, from git and sessions/ alone
     Audit(audit::Args),
-    /// Answer an event of the client's (called by the client)
+    /// Handle a hook event (called by Claude Code)
     Hook(hook::Args),
     /// Adopt an existing folder, adding only what is missing
     Init(init::Args),
@@ -86,7 +86,7 @@ enum Command {
     Deploy(deploy::Args),
     /// Print a shell's completions, or the manual page
     Completions(completions::Args),
-    /// Take scaffold's wiring out of a project, and none of your work
+    /// Remove scaffold from a project, keeping your work
     Uninstall(uninstall::Args),
     /// Find out whether a behaviour is the model's or the configuration's, and whether a fix works
     Ablate(ablate::Args),
@@ -96,13 +96,13 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    // Every tool step comes this way, and need not pay for building the parser.
+    // This runs at every tool step, so it skips building the argument parser.
     if let [command, event] = &std::env::args_os().skip(1).collect::<Vec<_>>()[..]
         && command == "hook"
         && !event.as_encoded_bytes().starts_with(b"-")
     {
         logger::init(false);
-        return hook::run(hook::Args { words: vec![event.clone()] }, None);
+        return hook::run(hook::Args { arguments: vec![event.clone()] }, None);
     }
     run(Cli::parse()).unwrap_or_else(|error| {
         out::error(&error);

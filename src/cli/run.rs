@@ -113,12 +113,12 @@ pub fn print_limits(project: &Project) {
 /// Says, once for a project, that the log bypasses its commit hooks.
 pub fn show_notices(project: &Project) {
     let dispatcher = Dispatcher::new(project, &SystemClock);
-    dispatcher.look_for_commit_hooks();
+    dispatcher.check_for_commit_hooks();
     dispatcher.take_unshown().iter().for_each(|(_, text)| out::warning(text));
 }
 
 fn print_tick(tick: &TickResult) {
-    let (style, word, rest) = match tick {
+    let (style, label, rest) = match tick {
         TickResult::Done { progress, steps, usd, final_message } => {
             let change = if *progress { "" } else { ", no change" };
             (
@@ -131,7 +131,7 @@ fn print_tick(tick: &TickResult) {
         TickResult::Failed(reason) => (BAD, "failed", one_line(reason, 500)),
         TickResult::Cancelled => (WARN, "cut off", "its briefs and messages wait for the next tick".into()),
     };
-    say!("{}  {style}{word:7}{style:#}  {rest}", Local::now().format("%a %H:%M"));
+    say!("{}  {style}{label:7}{style:#}  {rest}", Local::now().format("%a %H:%M"));
 }
 
 fn detach(project: &Project, config: &Config, until: Option<DateTime<Utc>>) -> Result<ExitCode> {

@@ -14,7 +14,7 @@ use crate::text::plain;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Every project that this machine has made or run
+    /// Apply to every project created or run on this machine
     #[arg(long)]
     all: bool,
 }

@@ -17,12 +17,12 @@ use crate::text;
 pub struct Args {
     /// The message, or - to read it from standard input
     #[arg(required = true, value_name = "TEXT")]
-    words: Vec<String>,
+    text: Vec<String>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let project = super::current_project()?;
-    let mut message = args.words.join(" ");
+    let mut message = args.text.join(" ");
     if message == "-" {
         let mut bytes = Vec::new();
         std::io::stdin().take(1 << 20).read_to_end(&mut bytes)?;

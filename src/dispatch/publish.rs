@@ -30,13 +30,13 @@ impl Dispatcher<'_> {
                 &format!("{prefix}{}{hint}", transcript::excerpt(&self.config, &format!("{error:#}"), 400)),
             )
         };
-        self.look_for_commit_hooks();
+        self.check_for_commit_hooks();
         let published = transcript::publish(&self.project, self.clock.now(), extras, report);
         published.and(self.notify())
     }
 
     /// If the repository has commit hooks, the next screen says once that the log bypasses them.
-    pub fn look_for_commit_hooks(&self) {
+    pub fn check_for_commit_hooks(&self) {
         let look = || match !self.state()?.knows_of_commit_hooks() && transcript::has_commit_hooks(&self.project)? {
             true => self.send(Input::CommitHooksFound).map(drop),
             false => Ok(()),

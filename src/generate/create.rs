@@ -14,11 +14,12 @@ use super::recipe::Recipe;
 use super::record::Record;
 use super::{is_maintained, prepare, wiring};
 use crate::agent::{self, SettingsEdit};
+use crate::dispatch::owner;
 use crate::error::{usage_error, user_error};
 use crate::facts::{self, Facts};
 use crate::store::config::Config;
 use crate::store::{CONFIG, DATA_LAKE, LOCAL, Project};
-use crate::text;
+use crate::{sys, text};
 
 /// Git matches every named path against every file, which is slow. More briefs than this are left for the first log
 /// commit.
@@ -119,6 +120,10 @@ pub fn create(plan: &Plan, briefs: &Briefs, remote: Option<&Remote>, now: DateTi
         remote.create(&project)?;
     }
     rollback.keep();
+    if !owner::is_lock_held(&project) {
+        // The repository may still have the store of a deleted project with the same path.
+        sys::fs::remove(project.store().dir())?;
+    }
     prepare(&project)?;
     ensure!(!interrupt.received(), "interrupted: {} was created, and its loop was not started", project.name());
     Ok(project)

@@ -70,7 +70,7 @@ impl Objects {
                 none.insert(Stream::start(command.stdin(Stdio::piped()))?)
             }
         };
-        // If git has gone, reading its answer says why.
+        // If git has exited, the read below reports the error.
         let _ = stream.child.stdin.as_mut().map(|stdin| stdin.write_all(&[name, b"\n"].concat()));
         let mut header = Vec::new();
         stream.field(b'\n', &mut header)?;

@@ -27,7 +27,7 @@ struct Armed {
 
 impl Cron {
     /// Writes a new task if the one in the file is out of date. The client notices only a new id.
-    pub fn keep(
+    pub fn update(
         &mut self,
         root: &Path,
         schedule: &Schedule,

@@ -134,7 +134,12 @@ impl Runner<'_> {
 
     fn schedule_tick(&self, cron: &mut Cron, state: &State) -> Result<()> {
         let dispatcher = &self.dispatcher;
-        cron.keep(dispatcher.project.root(), &dispatcher.config.r#loop.schedule, state.wanted_since(), dispatcher.clock)
+        cron.update(
+            dispatcher.project.root(),
+            &dispatcher.config.r#loop.schedule,
+            state.wanted_since(),
+            dispatcher.clock,
+        )
     }
 
     fn watch(&mut self, child: &mut Child, cron: &mut Cron) -> Next {

@@ -243,7 +243,7 @@ fn the_clients_task_is_renewed_long_before_it_expires_beside_the_users_own() {
     let mut cron = Cron::default();
     for hour in 0..30 * 24 {
         world.clock.now.set(at(hour * 60));
-        cron.keep(world.project.root(), &Schedule::default(), None, &world.clock).unwrap();
+        cron.update(world.project.root(), &Schedule::default(), None, &world.clock).unwrap();
         let written: serde_json::Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
         let [first, ours] = &written["tasks"].as_array().unwrap()[..] else { panic!("{written}") };
         assert_eq!(*first, theirs);

@@ -116,16 +116,16 @@ impl Config {
             Ok(config) => (config, None),
             Err(error) => {
                 // With no good settings known, the user's `log.redact` is unknown too.
-                let cautious = || Self { log: Log { commit: false, ..Log::default() }, ..Self::default() };
-                // Whoever spends money reads the store too, and reports it if that fails.
+                let private_log = || Self { log: Log { commit: false, ..Log::default() }, ..Self::default() };
+                // The engine reads the store too, and reports an error in it.
                 let last_good = project.store().get(&LAST_GOOD).ok().flatten();
-                (last_good.unwrap_or_else(cautious), Some(error))
+                (last_good.unwrap_or_else(private_log), Some(error))
             }
         }
     }
 
-    /// For the session log, which cannot be taken back. The last good settings serve it unless the
-    /// broken file may say otherwise about what is redacted, committed or pushed; only then is there an error.
+    /// For the session log, whose commits cannot be undone. A broken file is an error only if it may change what is
+    /// redacted, committed or pushed. Otherwise the last good settings apply.
     pub fn load_for_log(project: &Project) -> (Self, Option<anyhow::Error>) {
         let (config, broken) = Self::load_or_last_good(project);
         let agrees = || {
@@ -141,7 +141,7 @@ impl Config {
     }
 
     pub fn parse(source: &str) -> Result<Self> {
-        // Text pasted from a web page has no-break spaces, which nobody can see.
+        // Text pasted from a web page has no-break spaces, which are invisible.
         let spaced = source.replace('\u{a0}', " ");
         let read = toml_edit::de::from_str(source).or_else(|error| toml_edit::de::from_str(&spaced).map_err(|_| error));
         let file: Map<String, Value> = read.map_err(|error| {

@@ -14,13 +14,13 @@ use crate::store::{Project, SESSIONS};
 use crate::{git, sys};
 
 /// A log counts as published while one of these has it.
-pub const LASTING_REFS: [&str; 3] = ["HEAD", "--branches", "--remotes"];
+pub const PUBLISHED_REFS: [&str; 3] = ["HEAD", "--branches", "--remotes"];
 
-/// Every part of `session` that was ever committed, each in its fullest version.
+/// Every part of `session` that was ever committed, each in its longest version.
 pub fn committed(repo: &Repo, session: &str) -> Result<Tree> {
     let folders = format!(":(glob){SESSIONS}/*_{session}/*.jsonl");
     let options = "log --ignore-missing --full-history --no-follow --root --raw --no-abbrev --no-renames --relative";
-    let selection = ["--format=", "--diff-filter=AM"].into_iter().chain(LASTING_REFS).chain(["--", &folders]);
+    let selection = ["--format=", "--diff-filter=AM"].into_iter().chain(PUBLISHED_REFS).chain(["--", &folders]);
     let changes = repo.git.run(options.split(' ').chain(selection))?;
     let versions: Vec<(&str, &str)> =
         changes.lines().filter_map(|change| Some((change.split_once('\t')?.1, change.split(' ').nth(3)?))).collect();
@@ -30,12 +30,12 @@ pub fn committed(repo: &Repo, session: &str) -> Result<Tree> {
     let blobs: String = versions.iter().map(|(_, blob)| format!("{blob}\n")).collect();
     let sizes =
         git::output_with_input(&mut repo.git.command(["cat-file", "--batch-check=%(objectsize)"]), blobs.as_bytes())?;
-    let mut fullest: BTreeMap<&str, (u64, &str)> = BTreeMap::new();
+    let mut longest: BTreeMap<&str, (u64, &str)> = BTreeMap::new();
     for ((path, blob), size) in versions.into_iter().zip(String::from_utf8_lossy(&sizes).lines()) {
         let version = (size.parse().unwrap_or_default(), blob);
-        fullest.entry(path).and_modify(|best| *best = version.max(*best)).or_insert(version);
+        longest.entry(path).and_modify(|best| *best = version.max(*best)).or_insert(version);
     }
-    Ok(fullest.into_iter().map(|(path, (_, blob))| (path.into(), blob.into())).collect())
+    Ok(longest.into_iter().map(|(path, (_, blob))| (path.into(), blob.into())).collect())
 }
 
 /// The paths of the parts of `session` that are kept out of git.
@@ -86,8 +86,8 @@ impl Logged {
         count.matched = count.logged;
     }
 
-    /// Starts on another batch, which may repeat each line once more.
-    pub fn start_over(&mut self) {
+    /// Each batch may repeat every logged line once.
+    pub fn start_batch(&mut self) {
         self.counts.values_mut().for_each(|count| count.matched = 0);
     }
 

@@ -23,7 +23,7 @@ const PART_SIZE: usize = 256 << 10;
 pub struct Drafter<'a> {
     pub project: Project,
     pub repo: Option<&'a Repo>,
-    /// Stands for the project's folder.
+    /// The draft folder, laid out like the project's.
     pub drafts: &'a Path,
     /// `sessions`, or its private folder.
     pub folder: &'a str,
@@ -88,7 +88,7 @@ impl Drafter<'_> {
         for (index, chunk) in chunks.iter().enumerate() {
             let may_be_repeated = chunks[index..].iter().any(|later| later.may_repeat && later.batch != chunk.batch);
             if index == 0 || chunks[index - 1].batch != chunk.batch {
-                logged.start_over();
+                logged.start_batch();
             }
             for bytes in
                 self.project.store().read(|transaction| transaction.lines_of(chunk))?.split(|byte| *byte == b'\n')

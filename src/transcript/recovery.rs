@@ -6,7 +6,7 @@ use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::history::LASTING_REFS;
+use super::history::PUBLISHED_REFS;
 use super::names::{PartName, markdown_path};
 use super::repo::{Head, Repo, Tree};
 use crate::git;
@@ -86,7 +86,7 @@ impl RecentParts {
             return Ok(());
         }
         let not_ancestors = unreachable(repo, missing.values(), &["HEAD"])?;
-        let dropped = unreachable(repo, missing.values(), &LASTING_REFS)?;
+        let dropped = unreachable(repo, missing.values(), &PUBLISHED_REFS)?;
         let mut lost: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for (path, commit) in missing {
             let part = self.parts.get_mut(&path).expect("listed above");

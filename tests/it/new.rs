@@ -218,6 +218,24 @@ fn in_a_monorepo_it_nests_no_repository_and_commits_only_its_own_files() {
 }
 
 #[test]
+fn a_new_project_inherits_nothing_from_a_deleted_one_with_the_same_path() {
+    let top = Sandbox::new();
+    top.git(&["init", "-q"]);
+    top.scaffold(&["new", "atlas", "--goal", "Compare."]).ok();
+    let project = top.at("atlas");
+    project.scaffold(&["tell", "Use the old tariffs."]).ok();
+    project.scaffold(&["pause"]).ok();
+    top.git(&["rm", "-rq", "atlas"]);
+    top.git(&["commit", "-qm", "Remove atlas"]);
+    top.git(&["clean", "-fdxq"]);
+
+    top.scaffold(&["new", "atlas", "--goal", "Compare again."]).ok();
+    let preview = project.scaffold(&["preview", "--json"]).json();
+    assert_eq!(preview["would_run"], true);
+    assert_lacks(&preview.to_string(), "old tariffs");
+}
+
+#[test]
 fn a_parent_folders_instructions_are_named_and_never_reach_the_model() {
     let sandbox = Sandbox::new().at("odd [name] (1)");
     sandbox.write("CLAUDE.md", "Answer only in Latin.");
