@@ -1,63 +1,58 @@
-//! Reading people's text, and small pieces of wording.
+//! Decoding, sanitising and formatting text.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_8};
 use sha2::{Digest, Sha256};
 
-/// Text in any common encoding, without its BOM and with `\n` line ends.
+/// Decodes text in any common encoding, removes its BOM and normalises its line endings.
 pub fn decode(bytes: &[u8]) -> String {
-    let encoding = match Encoding::for_bom(bytes) {
-        Some((encoding, _)) => encoding,
-        None if str::from_utf8(bytes).is_ok() => UTF_8,
-        None => {
-            let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-            detector.feed(bytes, true);
-            detector.guess(None, Utf8Detection::Allow)
-        }
-    };
-    encoding.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(bytes, true);
+    normalize_newlines(&detector.guess(None, Utf8Detection::Allow).decode(bytes).0)
 }
 
-/// Reads and decodes a file. One past `limit` bytes fails with `FileTooLarge`, unread.
+pub fn normalize_newlines(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Reads and decodes a file. A file larger than `limit` bytes fails with `FileTooLarge` without being read.
 pub fn read(path: &Path, limit: u64) -> io::Result<String> {
     let metadata = path.metadata()?;
     if !metadata.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
     if metadata.len() > limit {
-        let cause = format!("it is {}, past the limit of {}", size(metadata.len()), size(limit));
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
+        let message = format!("it is {}, past the limit of {}", size(metadata.len()), size(limit));
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
     }
-    let mut bytes = Vec::new();
-    File::open(path)?.take(limit).read_to_end(&mut bytes)?;
-    Ok(decode(&bytes))
+    Ok(decode(&read_head(path, limit)?))
 }
 
-/// Text that cannot steer a terminal: control and direction characters become `\u{fffd}`.
+/// Reads up to `limit` bytes from the start of a file.
+pub fn read_head(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Makes text safe for a terminal: control and bidirectional characters become `\u{fffd}`.
 pub fn plain(text: &str) -> String {
-    let steers = |c: char| {
+    let is_unsafe = |c: char| {
         (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    text.replace(steers, "\u{fffd}")
+    text.replace(is_unsafe, "\u{fffd}")
 }
 
 /// One plain line of at most `width` characters.
 pub fn one_line(text: &str, width: usize) -> String {
-    let mut line = String::new();
-    for word in text.split_whitespace().take(width + 1) {
-        if !line.is_empty() {
-            line.push(' ');
-        }
-        line.push_str(word);
-    }
-    plain(&clip(&line, width))
+    let words: Vec<&str> = text.split_whitespace().take(width + 1).collect();
+    plain(&clip(&words.join(" "), width))
 }
 
-/// At most `width` characters, the last an ellipsis if any were cut.
+/// Truncates to `width` characters, ending in an ellipsis if any were removed.
 pub fn clip(text: &str, width: usize) -> String {
     match text.chars().nth(width) {
         Some(_) => text.chars().take(width.saturating_sub(1)).chain(['…']).collect(),
@@ -96,7 +91,7 @@ pub fn did_you_mean<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>)
     let nearest =
         known.iter().map(|name| (strsim::jaro_winkler(unknown, name), name)).max_by(|a, b| a.0.total_cmp(&b.0));
     match nearest {
-        Some((likeness, name)) if likeness > 0.75 => format!("did you mean `{name}`?"),
+        Some((similarity, name)) if similarity > 0.75 => format!("did you mean `{name}`?"),
         _ => format!("use one of: {}", known.join(", ")),
     }
 }
@@ -104,6 +99,10 @@ pub fn did_you_mean<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>)
 /// SHA-256, in hex.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn short_digest(bytes: impl AsRef<[u8]>) -> String {
+    digest(bytes)[..16].into()
 }
 
 #[cfg(test)]
@@ -121,7 +120,7 @@ mod tests {
     }
 
     #[test]
-    fn a_line_holds_no_escape_and_keeps_to_its_width() {
+    fn one_line_removes_escapes_and_truncates() {
         assert_eq!(one_line("a\n  b\u{1b}[2J", 20), "a b\u{fffd}[2J");
         assert_eq!(one_line("éééé éééé", 5), "éééé…");
     }

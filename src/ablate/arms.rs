@@ -177,7 +177,7 @@ fn candidate_arm(candidate: &Candidate, project: &Project) -> Result<Arm> {
     if candidate.cue.is_some() {
         let Cues { on, mut off } = Cues::of(project)?;
         Cue::parse(&content)
-            .map_err(|error| user_error(format!("line {} of its cue: {}", error.line, error.what), error.hint))?;
+            .map_err(|error| user_error(format!("line {} of its cue: {}", error.line, error.message), error.hint))?;
         about = match on.contains(&candidate.name.to_lowercase()) {
             true => format!("full, with the cue `{}` replaced", candidate.name),
             false => format!("full, plus the cue `{}`", candidate.name),

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use super::out::{self, BOLD, DIM, say};
-use crate::cues::{self, Moment, Occasion};
+use crate::cues::{self, CueEvent, Moment};
 use crate::dispatch::{Dispatcher, owner};
 use crate::model::clock::{SystemClock, time_of_day};
 use crate::model::{Message, TICK};
@@ -63,6 +63,6 @@ fn preview(project: &Project) -> Result<Preview> {
         .map(|it| it.describe(facts.now, &SystemClock));
     let session = state.session().map_or("preview", |session| &session.id);
     let mut lines: Vec<String> = state.waiting_messages().iter().map(Message::to_context).collect();
-    lines.push(cues::preview(&facts, &Occasion::new(Moment::Tick, session))?.text);
+    lines.push(cues::preview(&facts, &CueEvent::new(Moment::Tick, session))?.text);
     Ok(Preview { would_run: reason.is_none(), reason, next_tick, prompt: TICK, context: lines.join("\n") })
 }

@@ -1,26 +1,27 @@
-//! The facts that a cue can read, by name. One that cannot be had is `none`.
+//! The facts that a cue can read, by name. A fact that is unavailable is `none`.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use chrono::{DateTime, Local, Timelike, Utc};
-use minijinja::value::Serde;
+use minijinja::value::{Object, Serde};
 use minijinja::{Value, context};
 
-use super::cue::Moment;
+use super::diagnostic::Diagnostic;
+use super::keyword::Moment;
 use super::one_way::OneWay;
-use super::scope::View;
+use super::scope::{RUN_TIMEOUT, Scope, TOTAL_RUN_TIMEOUT};
+use super::template::Template;
 use crate::error::OrLog;
 use crate::facts::history::Document;
 use crate::facts::{intent, session};
-use crate::model::LOG_ALERT_PREFIX;
-use crate::model::{AlertKind, MESSAGE_LIMIT};
+use crate::model::{AlertKind, LOG_ALERT_PREFIX, MESSAGE_LIMIT};
 use crate::store::messages::RECENT;
-use crate::text;
+use crate::sys::process::{self, Finished};
+use crate::{text, transcript};
 
-const MESSAGES: usize = 5;
+const MAX_MESSAGES: usize = 5;
 /// Lines are not counted in a larger file.
 const FILE_LIMIT: u64 = 64 << 20;
 const OUTPUT_CHARACTERS: usize = 4000;
@@ -30,9 +31,9 @@ type Reader = fn(&View) -> Value;
 const FACTS: &[(&str, Reader)] = &[
     ("now", |view| local_time(view.scope.now).into()),
     ("hour", |view| view.scope.now.with_timezone(&Local).hour().into()),
-    ("moment", |view| view.scope.cause.moment.name().into()),
-    ("prompt", |view| view.scope.cause.prompt.clone().unwrap_or_default().into()),
-    ("interrupts", |view| view.scope.cause.interrupts.into()),
+    ("moment", |view| view.scope.event.moment.name().into()),
+    ("prompt", |view| view.scope.event.prompt.clone().unwrap_or_default().into()),
+    ("interrupts", |view| view.scope.event.interrupts.into()),
     ("messages", messages),
     ("intent.line", |view| view.scope.facts.intent().line.clone().into()),
     ("intent.state", |view| Serde(&view.scope.facts.intent().state).into()),
@@ -60,20 +61,20 @@ const FACTS: &[(&str, Reader)] = &[
     ("session.tokens", |view| view.scope.session.tokens().into()),
     ("session.compactions", |view| compactions(view).into()),
     ("session.band", |view| session::band(compactions(view)).into()),
-    ("session.resumed", |view| view.scope.cause.resumed.into()),
-    ("session.subagent", |view| view.scope.cause.subagent.into()),
+    ("session.resumed", |view| view.scope.event.resumed.into()),
+    ("session.subagent", |view| view.scope.event.subagent.into()),
     ("session.untested_edits", untested_edits),
-    ("step.tool", |view| view.scope.cause.tool.clone().unwrap_or_default().into()),
-    ("step.command", |view| view.scope.cause.command.clone().unwrap_or_default().into()),
-    ("step.writes", |view| view.scope.cause.writes.into()),
-    ("step.failed", |view| view.scope.cause.failed.into()),
-    ("file.path", |view| view.scope.cause.file.clone().unwrap_or_default().into()),
+    ("step.tool", |view| view.scope.event.tool.clone().unwrap_or_default().into()),
+    ("step.command", |view| view.scope.event.command.clone().unwrap_or_default().into()),
+    ("step.writes", |view| view.scope.event.writes.into()),
+    ("step.failed", |view| view.scope.event.failed.into()),
+    ("file.path", |view| view.scope.event.file.clone().unwrap_or_default().into()),
     ("file.name", |view| {
-        view.scope.cause.file.as_deref().and_then(|path| path.rsplit('/').next()).unwrap_or_default().into()
+        view.scope.event.file.as_deref().and_then(|path| path.rsplit('/').next()).unwrap_or_default().into()
     }),
-    ("file.exists", |view| of_file(view, |path| path.exists().then_some(1)).is_true().into()),
-    ("file.bytes", |view| of_file(view, |path| Some(path.metadata().ok()?.len()))),
-    ("file.lines", |view| of_file(view, count_lines)),
+    ("file.exists", |view| measure_file(view, |path| path.exists().then_some(1)).is_true().into()),
+    ("file.bytes", |view| measure_file(view, |path| Some(path.metadata().ok()?.len()))),
+    ("file.lines", |view| measure_file(view, count_lines)),
     ("run.status", |view| view.run().and_then(|run| run.code).into()),
     ("run.ok", |view| view.run().is_some_and(|run| run.succeeded()).into()),
     ("run.output", |view| view.run().map(|run| text::clip(&output(run), OUTPUT_CHARACTERS)).unwrap_or_default().into()),
@@ -82,10 +83,92 @@ const FACTS: &[(&str, Reader)] = &[
     ("one_way.exposes_transcripts", |view| one_way(view).exposes_transcripts.into()),
 ];
 
-/// Facts that are dear, and that a cue reads more than once.
-#[derive(Default)]
-pub struct Memo {
+/// The facts as one cue sees them: the event's scope, plus the result of the cue's own `run` command.
+pub struct View {
+    scope: Scope,
+    command: Option<Template>,
+    run: OnceLock<Option<Finished>>,
+    /// Expensive, and read more than once.
     one_way: OnceLock<OneWay>,
+}
+
+impl View {
+    pub fn new(scope: &Scope, command: Option<Template>) -> Arc<Self> {
+        Arc::new(Self { scope: scope.clone(), command, run: OnceLock::new(), one_way: OnceLock::new() })
+    }
+
+    pub fn facts(self: &Arc<Self>) -> Value {
+        Value::from_object(Group { view: self.clone(), prefix: String::new() })
+    }
+
+    /// Also runs the cue's command, even if the text does not use its result.
+    pub fn render(self: &Arc<Self>, body: &Template) -> Result<String, Diagnostic> {
+        self.run();
+        body.render(self.facts())
+    }
+
+    fn run(&self) -> Option<&Finished> {
+        let (line, Scope { facts, event, run_deadline, .. }) = (self.command.as_ref()?, &self.scope);
+        let run = || {
+            let limit = RUN_TIMEOUT.min((*run_deadline)?.saturating_duration_since(Instant::now()));
+            // Values are passed in the environment, so a file name is never interpreted by the shell.
+            let value =
+                |value: &Option<String>| text::clip(value.as_deref().unwrap_or_default(), 20_000).replace('\0', "");
+            let mut command = process::shell(&format!("exec 2>&1; {}", line.text));
+            command.current_dir(facts.project.root());
+            command.env("SCAFFOLD_FILE", value(&event.file)).env("SCAFFOLD_COMMAND", value(&event.command));
+            let spawn_failure = |error: std::io::Error| Finished {
+                code: Some(127),
+                timed_out: false,
+                stdout: error.to_string(),
+                stderr: String::new(),
+            };
+            Some(process::run_limited(&mut command, b"", limit).unwrap_or_else(spawn_failure))
+        };
+        self.run.get_or_init(run).as_ref()
+    }
+
+    /// Whether the cue needed its command while commands were disabled.
+    pub fn was_run_skipped(&self) -> bool {
+        self.run.get().is_some_and(Option::is_none)
+    }
+
+    pub fn run_error(&self) -> Option<Diagnostic> {
+        let (finished, line) = (self.run.get()?.as_ref()?, self.command.as_ref()?.line);
+        if finished.timed_out {
+            let (each, total) = (RUN_TIMEOUT.as_secs(), TOTAL_RUN_TIMEOUT.as_secs());
+            let hint = format!("make it finish within {each} s; all of an event's commands share {total} s");
+            return Some(Diagnostic::new(line, "`run` timed out", hint));
+        }
+        matches!(finished.code, Some(126 | 127)).then(|| {
+            let output = transcript::excerpt(&self.scope.facts.config, &finished.stdout, 200);
+            Diagnostic::new(line, format!("`run` could not start: {output}"), "check the program's name, and PATH")
+        })
+    }
+}
+
+/// The facts whose names begin with `prefix`.
+struct Group {
+    view: Arc<View>,
+    prefix: String,
+}
+
+impl std::fmt::Debug for Group {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}*", self.prefix)
+    }
+}
+
+impl Object for Group {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let name = format!("{}{}", self.prefix, key.as_str()?);
+        if let Some((_, read)) = FACTS.iter().find(|(known, _)| *known == name) {
+            return Some(read(&self.view));
+        }
+        let prefix = format!("{name}.");
+        let exists = names().any(|name| name.starts_with(&prefix));
+        exists.then(|| Value::from_object(Self { view: self.view.clone(), prefix }))
+    }
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -96,18 +179,14 @@ pub fn is_fact(name: &str) -> bool {
     names().any(|fact| fact == name || name.strip_prefix(fact).is_some_and(|rest| rest.starts_with('.')))
 }
 
-pub fn read(name: &str, view: &View) -> Option<Value> {
-    FACTS.iter().find(|(known, _)| *known == name).map(|(_, read)| read(view))
-}
-
 fn local_time(at: DateTime<Utc>) -> String {
     at.with_timezone(&Local).format("%a %F %H:%M").to_string()
 }
 
-/// The latest that fit into one cue whole, oldest first.
+/// The latest messages that fit in one cue without truncation, oldest first.
 fn messages(view: &View) -> Value {
     let latest = view.scope.facts.project.store().get(&RECENT).or_log("read the user's messages").unwrap_or_default();
-    let sizes = latest.iter().rev().take(MESSAGES).scan(0, |total, message| {
+    let sizes = latest.iter().rev().take(MAX_MESSAGES).scan(0, |total, message| {
         // Each line gains a prefix.
         *total += message.text.chars().count() + 11 * message.text.lines().count();
         Some(*total)
@@ -127,32 +206,31 @@ fn alert(view: &View, kind: AlertKind) -> Value {
 
 /// The client reports a compaction as complete only after the moment that follows it.
 fn compactions(view: &View) -> u32 {
-    view.scope.session.compactions() + u32::from(view.scope.cause.moment == Moment::Compact)
+    view.scope.session.compactions() + u32::from(view.scope.event.moment == Moment::Compact)
 }
 
-/// `pytest && git commit` brings its own tests, and a commit's message that speaks of them does not.
+/// `pytest && git commit` runs its own tests. A commit message that mentions tests does not count.
 fn untested_edits(view: &View) -> Value {
     let edits = view.scope.session.untested_edits();
-    let is_testing = edits > 0 && view.scope.cause.command.as_deref().is_some_and(session::runs_tests);
+    let is_testing = edits > 0 && view.scope.event.command.as_deref().is_some_and(session::runs_tests);
     if is_testing { 0 } else { edits }.into()
 }
 
-fn of_file(view: &View, measure: fn(&Path) -> Option<u64>) -> Value {
-    view.scope.cause.file.as_ref().and_then(|file| measure(&view.scope.facts.project.path(file))).into()
+fn measure_file(view: &View, measure: fn(&Path) -> Option<u64>) -> Value {
+    view.scope.event.file.as_ref().and_then(|file| measure(&view.scope.facts.project.path(file))).into()
 }
 
 fn count_lines(path: &Path) -> Option<u64> {
     path.metadata().ok().filter(|file| file.is_file() && file.len() <= FILE_LIMIT)?;
-    let mut bytes = Vec::new();
-    File::open(path).ok()?.take(FILE_LIMIT).read_to_end(&mut bytes).ok()?;
+    let bytes = text::read_head(path, FILE_LIMIT).or_log("count a file's lines")?;
     Some(memchr::memchr_iter(b'\n', &bytes).count() as u64 + u64::from(bytes.last().is_some_and(|last| *last != b'\n')))
 }
 
-/// The shell's own errors come before it has joined the two streams.
-fn output(run: &crate::sys::process::Finished) -> String {
+/// Includes stderr, because the shell reports syntax errors before it redirects stderr to stdout.
+fn output(run: &Finished) -> String {
     anstream::adapter::strip_str(format!("{}{}", run.stdout, run.stderr).trim()).to_string()
 }
 
 fn one_way(view: &View) -> &OneWay {
-    view.memo.one_way.get_or_init(|| OneWay::of(view.scope.commands(), &view.scope.facts))
+    view.one_way.get_or_init(|| OneWay::of(view.scope.commands(), &view.scope.facts))
 }

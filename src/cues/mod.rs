@@ -1,164 +1,121 @@
-//! All that the agent is told: event → facts → cues that match → budget → context.
+//! Everything that the agent is told: event → facts → matching cues → budget → context.
 
 mod cue;
+mod diagnostic;
+pub mod embedding;
 mod engine;
+mod event;
 mod fact;
 mod front_matter;
 mod health;
+mod keyword;
 pub mod library;
-mod meaning;
-pub mod model;
 mod one_way;
-mod pace;
+mod pacing;
 mod pattern;
 mod scope;
+mod similarity;
+pub mod simulate;
 mod template;
-pub mod trial;
 pub mod tune;
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::fs::DirEntry;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 
-pub use cue::{Action, Cue, Flaw, Moment};
+pub use cue::Cue;
+pub use diagnostic::Diagnostic;
+use engine::{Decision, Delivery};
+pub use event::CueEvent;
 pub use health::lint;
+pub use keyword::{Action, Moment};
 use library::Library;
-use pace::Ledger;
+use pacing::PacingState;
 use scope::Scope;
 
 use crate::error::OrLog;
 use crate::facts::{Facts, session};
-use crate::model::{CONTEXT_LIMIT, ToolCall};
 use crate::store::journal::Event;
 use crate::store::{Project, cache};
+use crate::sys;
 
 /// A session's files are removed when none has changed for this long.
-const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
+const SESSION_RETENTION: Duration = Duration::from_secs(30 * 86_400);
 
-#[derive(Clone, Copy, Debug)]
-pub struct Occasion<'a> {
-    pub moment: Moment,
-    pub session: &'a str,
-    pub agent: Option<&'a str>,
-    pub transcript: Option<&'a Path>,
-    pub cwd: Option<&'a Path>,
-    pub prompt: Option<&'a str>,
-    /// Set also on a tick that is delivered at a step.
-    pub step: Option<&'a ToolCall>,
-    /// A message arrives amid work.
-    pub interrupts: bool,
-    /// Characters left in this reply.
-    pub room: usize,
-}
-
-impl<'a> Occasion<'a> {
-    pub fn new(moment: Moment, session: &'a str) -> Self {
-        let room = CONTEXT_LIMIT;
-        Self {
-            moment,
-            session,
-            agent: None,
-            transcript: None,
-            cwd: None,
-            prompt: None,
-            step: None,
-            interrupts: false,
-            room,
-        }
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct Delivery {
-    /// For the agent's context.
-    pub text: String,
-    /// Why the step must not run.
-    pub refusal: Option<String>,
-    pub fired: Vec<String>,
-    /// Describes the cues that do not work.
-    pub alert: Option<String>,
-}
-
-impl Delivery {
-    /// The step was refused because only the person can decide on it.
-    pub fn is_left_for_user(&self) -> bool {
-        self.fired.iter().any(|name| name == "public-transcripts")
-    }
-}
-
-/// Says what there is to say on this occasion, and remembers it.
-pub fn deliver(facts: &Arc<Facts>, occasion: &Occasion) -> Result<Delivery> {
+/// Evaluates the cues for an event, and records the ones that fire.
+pub fn deliver(facts: &Arc<Facts>, cue_event: &CueEvent) -> Result<Delivery> {
     let project = &facts.project;
     let library = Library::cached(project, &facts.config);
-    let path = session::file(project, occasion.session, occasion.agent, "json");
-    let known: Ledger = cache::load(&path);
-    let scope = Scope::new(facts, occasion, known.started).live();
-    if occasion.moment == Moment::After {
-        scope.session.note_step(occasion.step)?;
+    let path = session::file(project, cue_event.session, cue_event.agent, "json");
+    let saved: PacingState = cache::load(&path);
+    let scope = Scope::new(facts, cue_event, saved.started).live();
+    if cue_event.moment == Moment::After {
+        scope.session.note_step(cue_event.step)?;
     }
-    let mut sorted = engine::sort(&library, &scope);
-    if occasion.agent.is_some() && !occasion.moment.is_step() && occasion.moment != Moment::Subagent {
-        sorted.matched.clear();
+    let mut matches = engine::match_triggers(&library, &scope);
+    if cue_event.agent.is_some() && !cue_event.moment.is_step() && cue_event.moment != Moment::Subagent {
+        matches.matched.clear();
     }
 
-    let mut verdicts = Vec::new();
-    let has_waiting = !known.waiting.is_empty() && engine::carries_waiting(occasion.moment);
-    let mut kept = Ok(());
-    if !sorted.matched.is_empty() || has_waiting || matches!(occasion.moment, Moment::Start | Moment::Compact) {
-        let mut undecided = Some(sorted.matched);
-        let mut decide = |ledger: &mut Ledger| {
+    let mut decisions = Vec::new();
+    let has_waiting = !saved.waiting.is_empty() && engine::carries_waiting(cue_event.moment);
+    let mut save_result = Ok(());
+    if !matches.matched.is_empty() || has_waiting || matches!(cue_event.moment, Moment::Start | Moment::Compact) {
+        let mut undecided = Some(matches.matched);
+        let mut decide = |pacing: &mut PacingState| {
             if let Some(matched) = undecided.take() {
-                verdicts = engine::decide(&library, matched, &scope, ledger, occasion.room);
+                decisions = engine::decide(&library, matched, &scope, pacing, cue_event.room);
             }
         };
-        kept = cache::update(&path, &mut decide);
-        // With no ledger to be had, a gate must still be asked.
-        decide(&mut Ledger::default());
+        save_result = cache::update(&path, &mut decide);
+        // Gates must be evaluated even if the pacing state cannot be locked.
+        decide(&mut PacingState::default());
     }
-    let alert = kept.and_then(|()| health::report(facts, &library, &verdicts, sorted.model_fault));
-    record_fires(facts, occasion.session, &verdicts).or_log("record the cues that fired");
-    if occasion.moment == Moment::Start && !known.started {
-        forget_old_sessions(project);
+    let alert = save_result.and_then(|()| health::report(facts, &library, &decisions, matches.model_error));
+    record_fires(facts, cue_event.session, &decisions).or_log("record the cues that fired");
+    if cue_event.moment == Moment::Start && !saved.started {
+        remove_old_sessions(project);
     }
-    // A hold that cannot be remembered would never let its retry pass; a `deny` needs no memory.
-    let denies = verdicts.iter().any(|verdict| verdict.cue.action == Action::Deny && verdict.said().is_some());
-    let alert = if denies { alert.or_log("remember what the cues did").flatten() } else { alert? };
-    Ok(Delivery { alert, ..engine::delivery(&verdicts) })
+    // A hold that was not saved would never let its retry pass, but a `deny` needs no saved state.
+    let denies =
+        decisions.iter().any(|decision| decision.cue.action == Action::Deny && decision.fired_text().is_some());
+    let alert = if denies { alert.or_log("save the cues' state").flatten() } else { alert? };
+    Ok(Delivery { alert, ..engine::delivery(&decisions) })
 }
 
-fn record_fires(facts: &Facts, session: &str, verdicts: &[engine::Verdict]) -> Result<()> {
-    let event = |verdict: &engine::Verdict| {
-        let (name, moment) = (verdict.entry.name.clone(), verdict.cause().moment.name().into());
-        Some(Event::CueFired { name, moment, session: session.into(), bytes: verdict.said()?.len() })
+fn record_fires(facts: &Facts, session: &str, decisions: &[Decision]) -> Result<()> {
+    let event = |decision: &Decision| {
+        let (name, moment) = (decision.entry.name.clone(), decision.event().moment.name().into());
+        Some(Event::CueFired { name, moment, session: session.into(), bytes: decision.fired_text()?.len() })
     };
-    let events: Vec<Event> = verdicts.iter().filter_map(event).collect();
+    let events: Vec<Event> = decisions.iter().filter_map(event).collect();
     if events.is_empty() {
         return Ok(());
     }
-    facts
-        .project
-        .store()
-        .write(|transaction| events.into_iter().try_for_each(|event| transaction.record(facts.now, event)))
+    let store = facts.project.store();
+    store.write(|transaction| events.into_iter().try_for_each(|event| transaction.record(facts.now, event)))
 }
 
-/// What [`deliver`] would say, changing nothing and running nobody's commands.
-pub fn preview(facts: &Arc<Facts>, occasion: &Occasion) -> Result<Delivery> {
+/// What [`deliver`] would return. It writes nothing and runs no `run` commands.
+pub fn preview(facts: &Arc<Facts>, cue_event: &CueEvent) -> Result<Delivery> {
     let library = Library::read(&facts.project, &facts.config);
-    let mut ledger: Ledger = cache::load(&session::file(&facts.project, occasion.session, occasion.agent, "json"));
-    let scope = Scope::new(facts, occasion, ledger.started);
-    let matched = engine::sort(&library, &scope).matched;
-    Ok(engine::delivery(&engine::decide(&library, matched, &scope, &mut ledger, occasion.room)))
+    let mut pacing: PacingState =
+        cache::load(&session::file(&facts.project, cue_event.session, cue_event.agent, "json"));
+    let scope = Scope::new(facts, cue_event, pacing.started);
+    let matched = engine::match_triggers(&library, &scope).matched;
+    Ok(engine::delivery(&engine::decide(&library, matched, &scope, &mut pacing, cue_event.room)))
 }
 
-fn forget_old_sessions(project: &Project) {
-    let files: Vec<_> = project.local(session::FOLDER).read_dir().into_iter().flatten().flatten().collect();
-    let owner = |file: &std::fs::DirEntry| file.path().file_stem().map(ToOwned::to_owned);
-    let age = |file: &std::fs::DirEntry| file.metadata().ok()?.modified().ok()?.elapsed().ok();
-    let is_recent = |file: &&std::fs::DirEntry| age(file).is_none_or(|age| age < KEPT_FOR);
-    let active: std::collections::HashSet<_> = files.iter().filter(is_recent).map(owner).collect();
-    for file in files.iter().filter(|file| !active.contains(&owner(file))) {
-        std::fs::remove_file(file.path()).or_log("remove an old session's file");
+fn remove_old_sessions(project: &Project) {
+    let files: Vec<_> = sys::fs::entries(&project.local(session::FOLDER)).collect();
+    let session_of = |file: &DirEntry| file.path().file_stem().map(ToOwned::to_owned);
+    let age = |file: &DirEntry| file.metadata().ok()?.modified().ok()?.elapsed().ok();
+    let is_recent = |file: &&DirEntry| age(file).is_none_or(|age| age < SESSION_RETENTION);
+    let active: HashSet<_> = files.iter().filter(is_recent).map(session_of).collect();
+    for file in files.iter().filter(|file| !active.contains(&session_of(file))) {
+        sys::fs::remove(&file.path()).or_log("remove an old session's file");
     }
 }

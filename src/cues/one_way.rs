@@ -10,15 +10,15 @@ use crate::facts::{Facts, briefs};
 use crate::store::messages::RECENT;
 use crate::store::{DATA_LAKE, SESSIONS};
 use crate::transcript;
-use quote::{Quote, Source};
+use quote::{Quote, UserText};
 use subject::Subject;
 
 #[derive(Debug, Default)]
 pub struct OneWay {
-    /// What the commands do, in words.
+    /// A description of what the commands do.
     pub subject: Option<String>,
     pub quotes: Vec<Quote>,
-    /// It makes public a repository with transcripts in it.
+    /// A command would publish a repository that contains transcripts.
     pub exposes_transcripts: bool,
 }
 
@@ -32,14 +32,10 @@ impl OneWay {
         let (mut one_way, mut names, sources) = (Self::default(), Vec::new(), sources(facts));
         for subject in subjects {
             let quotes = quote::find(subject, &sources);
-            if subject == (Subject::Repository { public: true }) && holds_transcripts(facts) {
-                // A hold passes on its retry, so only words that ask for this very thing may soften the refusal.
+            if subject == (Subject::Repository { public: true }) && has_transcripts(facts) {
+                // A hold passes on retry, so only an explicit request may downgrade the refusal to a hold.
                 if !quotes.iter().any(Quote::asks_for_public) {
-                    return Self {
-                        subject: Some(subject.name().into()),
-                        quotes: Vec::new(),
-                        exposes_transcripts: true,
-                    };
+                    return Self { subject: Some(subject.name().into()), exposes_transcripts: true, ..Self::default() };
                 }
                 one_way.exposes_transcripts = true;
             }
@@ -47,7 +43,7 @@ impl OneWay {
                 names.push(subject.name());
                 one_way.quotes.extend(quotes.into_iter().map(|Quote { place, text }| Quote {
                     place,
-                    text: transcript::excerpt(&facts.config, &text, quote::CHARACTERS),
+                    text: transcript::excerpt(&facts.config, &text, quote::MAX_CHARACTERS),
                 }));
             }
         }
@@ -55,25 +51,31 @@ impl OneWay {
     }
 }
 
-/// The newest message comes first, since it overrules the rest.
-fn sources(facts: &Facts) -> Vec<Source> {
+/// The newest message comes first, since it overrides the rest.
+fn sources(facts: &Facts) -> Vec<UserText> {
     let mut messages = facts.project.store().get(&RECENT).or_log("read the user's messages").unwrap_or_default();
-    messages.extend(facts.loop_state().iter().flat_map(|state| state.unhandled_messages().cloned()));
+    messages.extend(
+        facts
+            .loop_state()
+            .or_log("read the waiting messages")
+            .iter()
+            .flat_map(|state| state.unhandled_messages().cloned()),
+    );
     messages.sort_by_key(|message| std::cmp::Reverse(message.at));
     messages.dedup();
-    let messages = messages.into_iter().map(|message| Source {
+    let messages = messages.into_iter().map(|message| UserText {
         place: format!("Message of {}", message.at.with_timezone(&Local).format("%F %H:%M")),
         has_lines: false,
         text: message.text,
     });
     let briefs = briefs::texts(&facts.project).into_iter();
-    let briefs = briefs.map(|(name, text)| Source { place: format!("{DATA_LAKE}/{name}"), has_lines: true, text });
+    let briefs = briefs.map(|(name, text)| UserText { place: format!("{DATA_LAKE}/{name}"), has_lines: true, text });
     messages.chain(briefs).collect()
 }
 
-/// In any commit: one that deletes them does not take them out of the history.
-fn holds_transcripts(facts: &Facts) -> bool {
+/// Searches every commit, because deleted transcripts remain in the history.
+fn has_transcripts(facts: &Facts) -> bool {
     let paths = [format!("{SESSIONS}/*.jsonl"), format!("{SESSIONS}/*.jsonl.*")];
     let found = facts.project.git().run(["rev-list", "-1", "--all", "--full-history", "--", &paths[0], &paths[1]]);
-    found.is_ok_and(|commit| !commit.is_empty())
+    found.or_log("search the history for transcripts").is_some_and(|commit| !commit.is_empty())
 }

@@ -1,49 +1,53 @@
-//! Regexes and globs that are compiled only if the text holds the words that they need.
+//! Regexes and globs that are compiled only if the text contains the literals that they require.
 //!
-//! Every tool step is a new process, and compiling one regex costs more than all the rest of it.
+//! Every tool step is a new process, and compiling one regex costs more than the rest of the step.
 
 use globset::GlobBuilder;
 use regex::bytes::Regex;
 use regex_syntax::hir::{Class, Hir, HirKind};
 use serde::{Deserialize, Serialize};
 
-/// A shell drops these, so they are left out of both sides of the check.
+use crate::error::OrLog;
+
+/// A shell removes these, so the prefilter ignores them in both the pattern and the text.
 const QUOTING: [char; 3] = ['"', '\'', '\\'];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pattern {
-    pub written: String,
+    #[serde(rename = "written")]
+    pub source: String,
     regex: String,
-    /// A match holds, for each of these lists, one of its words.
-    needs: Vec<Vec<String>>,
+    /// Any match contains at least one literal from each of these lists.
+    #[serde(rename = "needs")]
+    required_literals: Vec<Vec<String>>,
 }
 
 /// A text, prepared for [`Pattern::may_match`].
-pub struct Folded(String);
+pub struct FoldedText(String);
 
-impl Folded {
+impl FoldedText {
     pub fn new(text: &str) -> Self {
-        // The long s is the one letter that matches an ASCII one in any case and does not lower to it.
+        // The long s is the only letter that matches an ASCII one case-insensitively without lower-casing to it.
         Self(text.to_lowercase().replace('ſ', "s").replace("\\\n", "").replace(QUOTING, ""))
     }
 }
 
 impl Pattern {
-    pub fn regex(written: &str) -> Result<Self, String> {
-        Self::new(written, written.into())
+    pub fn regex(source: &str) -> Result<Self, String> {
+        Self::new(source, source.into())
     }
 
-    pub fn any_case(written: &str) -> Result<Self, String> {
-        Self::new(written, format!("(?i){written}"))
+    pub fn case_insensitive(source: &str) -> Result<Self, String> {
+        Self::new(source, format!("(?i){source}"))
     }
 
-    /// As in `.gitignore`: a name with no slash matches in any folder, and a folder covers what it holds.
-    /// A leading slash is the project's root, or for a file outside the project the machine's.
-    pub fn glob(written: &str) -> Result<Self, String> {
-        if written.starts_with('!') {
-            return Err("`!` leaves nothing out here".into());
+    /// As in `.gitignore`: a name with no slash matches in any folder, and a folder matches its contents. A leading
+    /// slash means the project's root, or the file system's root for a file outside the project.
+    pub fn glob(source: &str) -> Result<Self, String> {
+        if source.starts_with('!') {
+            return Err("`!` is not supported".into());
         }
-        let path = written.trim_end_matches('/');
+        let path = source.trim_end_matches('/');
         let glob = match path.strip_prefix("~/").zip(std::env::home_dir()) {
             Some((rest, home)) => format!("{}/{rest}", globset::escape(&home.to_string_lossy())),
             None if path.contains('/') => path.trim_start_matches("./").into(),
@@ -52,71 +56,76 @@ impl Pattern {
         let glob = GlobBuilder::new(&glob).literal_separator(true).build().map_err(|error| error.kind().to_string())?;
         let regex = glob.regex().strip_suffix('$').unwrap_or(glob.regex());
         let regex = if path.starts_with('/') { regex.replacen("^/", "^/?", 1) } else { regex.into() };
-        Self::new(written, format!("{regex}(?:/|$)"))
+        Self::new(source, format!("{regex}(?:/|$)"))
     }
 
-    fn new(written: &str, regex: String) -> Result<Self, String> {
-        // The last line of such an error is its cause; the others draw the pattern.
-        let cause = |error: String| error.lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned();
+    fn new(source: &str, regex: String) -> Result<Self, String> {
+        // The last line of a regex error is the message. The others show the pattern.
+        let message = |error: String| error.lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned();
         let tree = regex_syntax::ParserBuilder::new().utf8(false).build().parse(&regex);
-        let needs = needs(&tree.map_err(|error| cause(error.to_string()))?);
-        Regex::new(&regex).map_err(|error| cause(error.to_string()))?;
-        Ok(Self { written: written.into(), regex, needs })
+        let required_literals = required_literals(&tree.map_err(|error| message(error.to_string()))?);
+        Regex::new(&regex).map_err(|error| message(error.to_string()))?;
+        Ok(Self { source: source.into(), regex, required_literals })
     }
 
-    pub fn may_match(&self, text: &Folded) -> bool {
-        self.needs.iter().all(|words| words.iter().any(|word| text.0.contains(word)))
+    pub fn may_match(&self, text: &FoldedText) -> bool {
+        self.required_literals.iter().all(|literals| literals.iter().any(|literal| text.0.contains(literal)))
     }
 
-    /// Whether every match holds a pipe or `&&`, which no simple command does.
+    /// Whether every match contains `|` or `&&`, which a simple command never does.
     pub fn spans_commands(&self) -> bool {
-        self.needs.iter().any(|words| words.iter().all(|word| word.starts_with('|') || word.starts_with("&&")))
+        self.required_literals
+            .iter()
+            .any(|literals| literals.iter().all(|literal| literal.starts_with('|') || literal.starts_with("&&")))
     }
 
     /// The first of `texts` that it matches.
     pub fn find<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-        let regex = Regex::new(&self.regex).ok()?;
+        let regex = Regex::new(&self.regex).or_log("compile a cue's pattern")?;
         texts.into_iter().find(|text| regex.is_match(text.as_bytes()))
     }
 }
 
-fn needs(tree: &Hir) -> Vec<Vec<String>> {
+fn required_literals(tree: &Hir) -> Vec<Vec<String>> {
     match tree.kind() {
-        HirKind::Capture(group) => needs(&group.sub),
-        HirKind::Repetition(repeated) if repeated.min > 0 => needs(&repeated.sub),
-        HirKind::Concat(parts) => needs_in_turn(parts),
-        HirKind::Literal(_) | HirKind::Class(_) => needs_in_turn(std::slice::from_ref(tree)),
+        HirKind::Capture(group) => required_literals(&group.sub),
+        HirKind::Repetition(repeated) if repeated.min > 0 => required_literals(&repeated.sub),
+        HirKind::Concat(parts) => required_in_sequence(parts),
+        HirKind::Literal(_) | HirKind::Class(_) => required_in_sequence(std::slice::from_ref(tree)),
         HirKind::Alternation(branches) => {
-            let rarest = |branch| needs(branch).into_iter().max_by_key(|words| words.iter().map(String::len).min());
-            let words: Option<Vec<Vec<String>>> = branches.iter().map(rarest).collect();
-            words.map(|words| words.concat()).into_iter().collect()
+            let rarest = |branch| {
+                required_literals(branch).into_iter().max_by_key(|literals| literals.iter().map(String::len).min())
+            };
+            let literals: Option<Vec<Vec<String>>> = branches.iter().map(rarest).collect();
+            literals.map(|literals| literals.concat()).into_iter().collect()
         }
         _ => Vec::new(),
     }
 }
 
-fn needs_in_turn(parts: &[Hir]) -> Vec<Vec<String>> {
+fn required_in_sequence(parts: &[Hir]) -> Vec<Vec<String>> {
     let (mut all, mut literal) = (Vec::new(), String::new());
     for part in parts {
         match part.kind() {
             HirKind::Literal(bytes) => literal.push_str(&String::from_utf8_lossy(&bytes.0)),
-            HirKind::Class(class) => literal.push(letter_in_any_case(class).unwrap_or(' ')),
+            HirKind::Class(class) => literal.push(caseless_letter(class).unwrap_or(' ')),
             _ => {
                 literal.push(' ');
-                all.extend(needs(part));
+                all.extend(required_literals(part));
             }
         }
     }
-    let words = literal.split(|c: char| !c.is_ascii_graphic() || QUOTING.contains(&c)).filter(|word| !word.is_empty());
-    all.extend(words.map(|word| vec![word.to_ascii_lowercase()]));
+    let literals =
+        literal.split(|c: char| !c.is_ascii_graphic() || QUOTING.contains(&c)).filter(|literal| !literal.is_empty());
+    all.extend(literals.map(|literal| vec![literal.to_ascii_lowercase()]));
     all
 }
 
-fn letter_in_any_case(class: &Class) -> Option<char> {
+fn caseless_letter(class: &Class) -> Option<char> {
     let Class::Unicode(class) = class else { return None };
     let mut members = class.iter().flat_map(|range| range.start()..=range.end());
     let letter = members.next().filter(char::is_ascii_alphabetic)?.to_ascii_lowercase();
-    members.all(|other| Folded::new(&other.to_string()).0 == letter.to_string()).then_some(letter)
+    members.all(|other| FoldedText::new(&other.to_string()).0 == letter.to_string()).then_some(letter)
 }
 
 #[cfg(test)]
@@ -127,17 +136,17 @@ mod tests {
     use super::*;
 
     fn matches(pattern: &Pattern, text: &str) -> bool {
-        pattern.may_match(&Folded::new(text)) && pattern.find([text]).is_some()
+        pattern.may_match(&FoldedText::new(text)) && pattern.find([text]).is_some()
     }
 
     #[test]
-    fn near_misses_are_ruled_out_uncompiled() {
+    fn near_misses_are_rejected_without_compiling() {
         for (pattern, miss) in [
             (Pattern::regex(r"^git\s+(push|rebase)\b"), "git status"),
-            (Pattern::any_case("ship|release"), "Shape it"),
+            (Pattern::case_insensitive("ship|release"), "Shape it"),
             (Pattern::glob("src/**/*.{rs,py}"), "src/main.c"),
         ] {
-            assert!(!pattern.unwrap().may_match(&Folded::new(miss)), "{miss}");
+            assert!(!pattern.unwrap().may_match(&FoldedText::new(miss)), "{miss}");
         }
     }
 
@@ -162,12 +171,12 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn the_check_never_rules_out_a_match(
+        fn the_prefilter_never_rejects_a_match(
             regex in r"(\(\?i\))?(([aKs é']|\[ak\]|\[Aa\]|\.|\(a\|Ks\|\)|\(sa\|k\)|\\b)[?*+]?\|?){1,4}",
             texts in prop::collection::vec("[aAkKsſ éÉ'\u{212a}]{0,6}", 50),
         ) {
             let pattern = Pattern::regex(&regex).unwrap();
-            let ruled_out = texts.iter().map(String::as_str).filter(|text| !pattern.may_match(&Folded::new(text)));
+            let ruled_out = texts.iter().map(String::as_str).filter(|text| !pattern.may_match(&FoldedText::new(text)));
             prop_assert_eq!(pattern.find(ruled_out), None);
         }
     }

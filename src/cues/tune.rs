@@ -1,4 +1,4 @@
-//! Which cues earn their place, by the journal.
+//! Usage statistics for cues, from the journal.
 
 use std::collections::BTreeMap;
 
@@ -9,8 +9,8 @@ use super::library::{Library, Origin};
 use crate::store::journal::{Entry, Event};
 
 const BYTES_PER_TOKEN: usize = 4;
-/// This many fires in one session within an hour is too often. Ticks are on a schedule, and do not count.
-pub const OFTEN: usize = 10;
+/// This many fires in one session within an hour is too often. Ticks are scheduled, so they do not count.
+pub const HOURLY_LIMIT: usize = 10;
 
 #[derive(Debug, Serialize)]
 pub struct Usage {
@@ -23,9 +23,9 @@ pub struct Usage {
 
 #[derive(Debug, Serialize)]
 pub struct Tuning {
-    /// Those that fired, the costliest first.
+    /// The cues that fired, most expensive first.
     pub cues: Vec<Usage>,
-    /// The user's own, less the gates: a built-in or a gate that is silent is doing its job.
+    /// Excludes built-in cues and gates, for which not firing is normal.
     pub never: Vec<String>,
     pub too_often: Vec<String>,
 }
@@ -48,7 +48,7 @@ pub fn tune(library: &Library, journal: &[Entry]) -> Tuning {
         }
     }
     let (mut cues, mut never) = (Vec::new(), Vec::new());
-    for (entry, cue) in library.working() {
+    for (entry, cue) in library.active() {
         let name = entry.name.clone();
         match by_name.remove(name.as_str()) {
             Some(Tally { fires, bytes, times_by_session }) => {
@@ -61,7 +61,7 @@ pub fn tune(library: &Library, journal: &[Entry]) -> Tuning {
     }
     cues.sort_by_key(|usage| std::cmp::Reverse(usage.tokens));
     let too_often =
-        cues.iter().filter(|usage| usage.most_in_an_hour >= OFTEN).map(|usage| usage.name.clone()).collect();
+        cues.iter().filter(|usage| usage.most_in_an_hour >= HOURLY_LIMIT).map(|usage| usage.name.clone()).collect();
     Tuning { cues, never, too_often }
 }
 

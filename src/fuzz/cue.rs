@@ -22,14 +22,17 @@ fn any_text_is_a_valid_cue_or_an_error_with_a_valid_line_number() {
     fuzz(mutants(SAMPLES, TOKENS), |mutant| {
         let source = mutant.text();
         let facts = || context! { prompt => "a é", now => "09:07", queue => context! { open => 4 } };
-        let ran = Cue::parse(&source).and_then(|cue| {
+        let result = Cue::parse(&source).and_then(|cue| {
             // Round-trip it, as the cache does.
             let cue: Cue = serde_json::from_str(&serde_json::to_string(&cue).unwrap()).unwrap();
-            cue.when.map(|when| when.holds(facts())).transpose()?;
+            cue.when.map(|when| when.is_true(facts())).transpose()?;
             cue.body.render(facts())
         });
-        if let Err(error) = ran {
-            assert!((1..=source.lines().count().max(1)).contains(&error.line) && !error.what.is_empty(), "{error:?}");
+        if let Err(error) = result {
+            assert!(
+                (1..=source.lines().count().max(1)).contains(&error.line) && !error.message.is_empty(),
+                "{error:?}"
+            );
         }
     });
 }

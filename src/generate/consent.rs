@@ -58,7 +58,7 @@ fn cue_effects(path: &str, source: &str) -> Result<Vec<String>> {
         // Not a cue. It may be a README.
         Err(_) if !source.trim_start().starts_with("---") => None,
         Err(error) => {
-            return Err(user_error(format!("the template's cue {path}:{}: {}", error.line, error.what), error.hint));
+            return Err(user_error(format!("the template's cue {path}:{}: {}", error.line, error.message), error.hint));
         }
     };
     // Some built-in cues are safety gates, which a cue with the same name would disable.

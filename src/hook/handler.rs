@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::cues::{self, Moment, Occasion};
+use crate::cues::{self, CueEvent, Moment};
 use crate::dispatch::Dispatcher;
 use crate::dispatch::owner::{self, Liveness};
 use crate::engine::{Input, State};
@@ -74,26 +74,26 @@ impl<'a> Handler<'a> {
         self.payload.subagent.is_none() && matches!(self.role, Role::Owned(_) | Role::Standalone)
     }
 
-    pub fn occasion(&self, moment: Moment) -> Occasion<'_> {
+    pub fn occasion(&self, moment: Moment) -> CueEvent<'_> {
         let HookPayload { session, subagent, transcript, cwd, .. } = self.payload;
-        Occasion {
+        CueEvent {
             agent: subagent.as_deref(),
             transcript: transcript.as_deref(),
             cwd: cwd.as_deref(),
-            ..Occasion::new(moment, session)
+            ..CueEvent::new(moment, session)
         }
     }
 
-    pub fn cued(&self, occasion: Occasion) -> Result<HookReply> {
+    pub fn cued(&self, occasion: CueEvent) -> Result<HookReply> {
         let mut reply = HookReply::default();
         self.add_cues(&mut reply, occasion).map(|_| reply)
     }
 
     /// Returns the names of the cues that fired.
-    pub fn add_cues(&self, reply: &mut HookReply, occasion: Occasion) -> Result<Vec<String>> {
-        let delivery = cues::deliver(&self.facts, &Occasion { room: reply.room(), ..occasion })?;
+    pub fn add_cues(&self, reply: &mut HookReply, occasion: CueEvent) -> Result<Vec<String>> {
+        let delivery = cues::deliver(&self.facts, &CueEvent { room: reply.room(), ..occasion })?;
         // A gate must refuse its step even if these cannot be recorded.
-        if let Some(step) = occasion.step.filter(|_| delivery.is_left_for_user()) {
+        if let Some(step) = occasion.step.filter(|_| delivery.needs_user_approval()) {
             self.record_declined(step).or_log("record a refused step");
         }
         if delivery.alert.as_deref() != self.state.alert(AlertKind::Cue) {

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::fallback_timer;
 use super::handler::{Handler, Role};
-use crate::cues::{Moment, Occasion};
+use crate::cues::{CueEvent, Moment};
 use crate::engine::{Effect, Input, TickSource};
 use crate::error::OrLog;
 use crate::facts::intent;
@@ -61,7 +61,7 @@ impl Handler<'_> {
         }
         self.add_cues(
             &mut reply,
-            Occasion { prompt: Some(prompt), interrupts: true, ..self.occasion(Moment::Prompt) },
+            CueEvent { prompt: Some(prompt), interrupts: true, ..self.occasion(Moment::Prompt) },
         )?;
         if reply.refusal.is_none() && !prompt.trim().is_empty() && !prompt.starts_with('/') {
             // Cut after redacting, since half a secret is no longer recognised.
@@ -107,7 +107,7 @@ impl Handler<'_> {
         let (facts, session) = (&self.facts, &self.payload.session);
         facts::briefs::guard(facts)?;
         let messages = self.add_messages(reply)?;
-        let occasion = |moment| Occasion { prompt: messages.as_deref(), step, ..self.occasion(moment) };
+        let occasion = |moment| CueEvent { prompt: messages.as_deref(), step, ..self.occasion(moment) };
         let cues = self.add_cues(reply, occasion(Moment::Tick))?;
         if messages.is_some() {
             self.add_cues(reply, occasion(Moment::Prompt))?;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::handler::{Handler, Role};
-use crate::cues::{Moment, Occasion};
+use crate::cues::{CueEvent, Moment};
 use crate::engine::TickSource;
 use crate::error::{self, OrLog};
 use crate::facts;
@@ -31,7 +31,7 @@ impl Handler<'_> {
     }
 
     pub fn cues_before(&self, step: &ToolCall) -> Result<HookReply> {
-        self.cued(Occasion { step: Some(step), ..self.occasion(Moment::Before) })
+        self.cued(CueEvent { step: Some(step), ..self.occasion(Moment::Before) })
     }
 
     fn reason_to_halt(&self) -> Option<String> {
@@ -58,8 +58,8 @@ impl Handler<'_> {
             } else if !self.state.waiting_messages().is_empty()
                 && let Some(messages) = self.add_messages(&mut reply)?
             {
-                let occasion = Occasion { prompt: Some(&messages), step: Some(step), ..self.occasion(Moment::Prompt) };
-                self.add_cues(&mut reply, Occasion { interrupts: true, ..occasion })?;
+                let occasion = CueEvent { prompt: Some(&messages), step: Some(step), ..self.occasion(Moment::Prompt) };
+                self.add_cues(&mut reply, CueEvent { interrupts: true, ..occasion })?;
             }
         }
         facts::briefs::note_step(
@@ -68,7 +68,7 @@ impl Handler<'_> {
             step,
             is_owned || self.state.turn_session() == Some(session),
         )?;
-        self.add_cues(&mut reply, Occasion { step: Some(step), ..self.occasion(Moment::After) })?;
+        self.add_cues(&mut reply, CueEvent { step: Some(step), ..self.occasion(Moment::After) })?;
         Ok(reply)
     }
 }

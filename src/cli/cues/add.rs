@@ -10,13 +10,13 @@ use crate::cli::out::{self, DIM, say};
 use crate::cues::{Cue, library};
 use crate::error::{usage_error, user_error};
 use crate::store::CUES;
-use crate::text;
+use crate::{sys, text};
 
 /// A field, and the question that asks for it.
 type Trigger = (&'static str, &'static str);
 
-/// What a person may choose, the fields that it sets, and the trigger to ask for.
-const OCCASIONS: [(&str, &str, Option<Trigger>); 8] = [
+/// Each choice: its label, the fields that it sets, and the trigger to ask for.
+const CHOICES: [(&str, &str, Option<Trigger>); 8] = [
     ("Before a command, holding it once", "on: before\naction: hold", Some(COMMAND)),
     ("Before a command, refusing it always", "on: before\naction: deny", Some(COMMAND)),
     ("After a command", "on: after", Some(COMMAND)),
@@ -30,7 +30,7 @@ const OCCASIONS: [(&str, &str, Option<Trigger>); 8] = [
         "on: [prompt, tick]\nevery: 40k tokens",
         Some(("about", "The subject, in a line")),
     ),
-    ("On a tick, if a fact holds", "on: tick", Some(("when", "The condition (such as git.unpushed > 5)"))),
+    ("On a tick, if a condition is true", "on: tick", Some(("when", "The condition (such as git.unpushed > 5)"))),
     ("At the start, and after each compaction", "on: [start, compact]\nevery: once", None),
     ("When a subagent starts", "on: subagent", None),
 ];
@@ -38,7 +38,7 @@ const COMMAND: Trigger = ("command", "Which command (a regex, such as ^terraform
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A cue of the library, a built-in to copy and change, or a name for a new one
+    /// A library cue, a built-in to copy and change, or a name for a new one
     name: Option<String>,
     /// Write it to your config folder, for all your projects
     #[arg(long)]
@@ -51,70 +51,70 @@ pub fn run(args: Args) -> Result<ExitCode> {
         false => crate::cli::current_project().map(|project| (project.path(CUES), Some(project.root().to_owned())))?,
     };
     let path_of = |name: &str| folder.join(format!("{name}.md"));
-    let shown = |name: &str| {
+    let display_path = |name: &str| {
         let path = path_of(name);
         text::plain(&root.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(&path).to_string_lossy())
     };
     let check = |name: &str| match name {
-        _ if !is_name(name) => {
-            Err(usage_error(format!("`{name}` is no name for a cue"), "use up to 60 letters, digits and dashes"))
+        _ if !is_valid_name(name) => {
+            Err(usage_error(format!("`{name}` is not a valid cue name"), "use up to 60 letters, digits and dashes"))
         }
         _ if path_of(name).exists() => {
-            Err(user_error(format!("{} already exists", shown(name)), "edit it, or choose another name"))
+            Err(user_error(format!("{} already exists", display_path(name)), "edit it, or choose another name"))
         }
         _ => Ok(()),
     };
     let name = match args.name.map(|name| name.trim_end_matches(".md").to_lowercase()) {
         Some(name) => name,
         None if out::is_interactive() => choose(|name| check(name).map_err(|error| error.to_string()))?,
-        None => return Err(usage_error("with no terminal to ask in, name a cue of the library", offers())),
+        None => return Err(usage_error("a cue name is required when there is no terminal", offers())),
     };
     check(&name)?;
-    let source = match library::ready_made().chain(library::built_in()).find(|(known, _)| *known == name) {
+    let source = match library::bundled().chain(library::built_in()).find(|(known, _)| *known == name) {
         Some((_, source)) => source.to_owned(),
         None if out::is_interactive() => ask()?,
         None => {
-            let names: Vec<String> = library::ready_made().map(|(name, _)| name).collect();
+            let names: Vec<String> = library::bundled().map(|(name, _)| name).collect();
             let hint = text::did_you_mean(&name, names.iter().map(String::as_str));
-            return Err(user_error(format!("the library has no `{name}`, and there is no terminal to ask in"), hint));
+            return Err(user_error(
+                format!("the library has no `{name}`, and writing a new cue needs a terminal"),
+                hint,
+            ));
         }
     };
-    let write = || {
-        std::fs::create_dir_all(&folder)
-            .and_then(|()| std::fs::File::create_new(path_of(&name))?.write_all(source.as_bytes()))
-    };
-    write().with_context(|| format!("cannot write {}", shown(&name)))?;
-    say!("Wrote {}:\n\n{DIM}{}{DIM:#}", shown(&name), text::plain(&source));
+    let write = || sys::fs::create_new(&path_of(&name), 0o666)?.write_all(source.as_bytes());
+    write().with_context(|| format!("cannot write {}", display_path(&name)))?;
+    say!("Wrote {}:\n\n{DIM}{}{DIM:#}", display_path(&name), text::plain(&source));
     say!("It applies from the next event. Try it with `scaffold cues test`.");
     Ok(ExitCode::SUCCESS)
 }
 
-fn is_name(name: &str) -> bool {
+fn is_valid_name(name: &str) -> bool {
     (1..=60).contains(&name.len()) && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
 }
 
-/// Each cue of the library, with the comment that describes it.
-fn described() -> Vec<(String, String)> {
+/// The name of each library cue, and a line that describes it.
+fn descriptions() -> Vec<(String, String)> {
     let describe = |(name, source): (String, &str)| {
         let line = format!("{name:20} {}", source.lines().find_map(|line| line.strip_prefix("# ")).unwrap_or_default());
         (name, line)
     };
-    library::ready_made().map(describe).collect()
+    library::bundled().map(describe).collect()
 }
 
 fn offers() -> String {
-    described()
+    descriptions()
         .iter()
         .fold("run `scaffold cues add NAME`, with one of:".into(), |all, (_, line)| format!("{all}\n  {line}"))
 }
 
 fn choose(check: impl Fn(&str) -> Result<(), String>) -> Result<String> {
-    let mut offers = described();
+    let mut offers = descriptions();
     let lines = ["A cue of my own"].into_iter().chain(offers.iter().map(|(_, line)| line.as_str()));
     match Select::new().with_prompt("Which cue").items(lines).default(0).interact()?.checked_sub(1) {
         Some(index) => Ok(offers.remove(index).0),
         None => {
-            let input = Input::new().with_prompt("Its name").validate_with(|name: &String| check(&name.to_lowercase()));
+            let input = Input::new().with_prompt("Cue name").validate_with(|name: &String| check(&name.to_lowercase()));
             Ok(input.interact_text()?.to_lowercase())
         }
     }
@@ -122,23 +122,26 @@ fn choose(check: impl Fn(&str) -> Result<(), String>) -> Result<String> {
 
 fn ask() -> Result<String> {
     let choice = Select::new()
-        .with_prompt("When does it speak")
-        .items(OCCASIONS.map(|(label, ..)| label))
+        .with_prompt("When should it fire")
+        .items(CHOICES.map(|(label, ..)| label))
         .default(0)
         .interact()?;
-    let (_, fields, trigger) = OCCASIONS[choice];
+    let (_, fields, trigger) = CHOICES[choice];
     let mut fields = fields.to_owned();
     if let Some((field, question)) = trigger {
         let with = |value: &str| format!("{fields}\n{field}: '{}'", value.trim().replace('\'', "''"));
         fields = with(&answer(question, |value| format!("---\n{}\n---\ntext\n", with(value)))?);
     }
-    let source = |words: &str| format!("---\n{fields}\n---\n{}\n", words.trim());
-    Ok(source(&answer("What the agent is told", source)?))
+    let source = |text: &str| format!("---\n{fields}\n---\n{}\n", text.trim());
+    Ok(source(&answer("Text for the agent", source)?))
 }
 
-/// Asks until the answer makes a sound cue.
+/// Asks until the answer produces a valid cue.
 fn answer(question: &str, source: impl Fn(&str) -> String) -> Result<String> {
-    let check =
-        |answer: &String| Cue::parse(&source(answer)).map(drop).map_err(|flaw| format!("{}; {}", flaw.what, flaw.hint));
+    let check = |answer: &String| {
+        Cue::parse(&source(answer))
+            .map(drop)
+            .map_err(|diagnostic| format!("{}; {}", diagnostic.message, diagnostic.hint))
+    };
     Ok(Input::new().with_prompt(question).validate_with(check).interact_text()?)
 }

@@ -17,20 +17,20 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (facts, library) = super::open()?;
-    let faults = cues::lint(&facts, &library);
+    let problems = cues::lint(&facts, &library);
     if args.json {
-        let problem = |(file, flaw): &(String, cues::Flaw)| json!({"file": file, "line": flaw.line, "what": flaw.what, "hint": flaw.hint});
-        out::json(
-            &json!({"checked": library.entries.len(), "problems": faults.iter().map(problem).collect::<Vec<_>>()}),
-        )?;
-    } else if faults.is_empty() {
-        say!("{GOOD}{} checked, and all are sound.{GOOD:#}", text::count(library.entries.len(), "cue"));
+        let problems = problems.iter().map(|(file, cues::Diagnostic { line, message, hint })| {
+            json!({"file": file, "line": line, "what": message, "hint": hint})
+        });
+        out::json(&json!({"checked": library.entries.len(), "problems": Vec::from_iter(problems)}))?;
+    } else if problems.is_empty() {
+        say!("{GOOD}{} checked, and all are valid.{GOOD:#}", text::count(library.entries.len(), "cue"));
     } else {
-        for (file, flaw) in &faults {
-            say!("{BAD}{}:{}:{BAD:#} {}", text::plain(file), flaw.line, text::plain(&flaw.what));
-            say!("  {BOLD}hint:{BOLD:#} {}", text::plain(&flaw.hint));
+        for (file, diagnostic) in &problems {
+            say!("{BAD}{}:{}:{BAD:#} {}", text::plain(file), diagnostic.line, text::plain(&diagnostic.message));
+            say!("  {BOLD}hint:{BOLD:#} {}", text::plain(&diagnostic.hint));
         }
-        say!("{} in {}.", text::count(faults.len(), "problem"), text::count(library.entries.len(), "cue"));
+        say!("{} in {}.", text::count(problems.len(), "problem"), text::count(library.entries.len(), "cue"));
     }
-    Ok(if faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

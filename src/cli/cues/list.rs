@@ -63,7 +63,7 @@ fn conditions(cue: &Cue) -> String {
     let patterns = [("prompt", &cue.prompt), ("command", &cue.command), ("file", &cue.file)];
     let mut parts = Vec::from_iter(patterns.iter().filter_map(|(field, patterns)| match &patterns[..] {
         [] => None,
-        [only] => Some(format!("{field} {}", only.written)),
+        [only] => Some(format!("{field} {}", only.source)),
         several => Some(format!("{} {field} patterns", several.len())),
     }));
     parts.extend(cue.about.iter().map(|about| format!("about {about}")));

@@ -33,15 +33,15 @@ enum Command {
     List(list::Args),
     /// Write a cue, from a few questions or from the library
     Add(add::Args),
-    /// Check every cue, and name the file and line of each fault
+    /// Check every cue, and report the file and line of each problem
     Lint(lint::Args),
-    /// Say which cues an imagined prompt, command or file would fire, and why
+    /// Show which cues a simulated prompt, command or file would fire, and why
     Test(test::Args),
-    /// Run today's cues over a recorded session, running nobody's commands
+    /// Run the current cues over a recorded session, without their `run` commands
     Replay(replay::Args),
-    /// Name the cues that never fire, fire too often or cost the most
+    /// List the cues that never fire, fire too often or cost the most
     Tune(tune::Args),
-    /// Download the model with which `about` matches by meaning (24 MB)
+    /// Download the model that `about` uses to match by meaning (24 MB)
     FetchModel(fetch_model::Args),
 }
 
@@ -63,10 +63,10 @@ fn open() -> Result<(Arc<Facts>, Library)> {
     Ok((Facts::new(&project, &config, Utc::now()), Library::read(&project, &config)))
 }
 
-/// Like [`open`], for a command whose answer leaves broken cues out.
+/// Like [`open`], but warns about broken cues, which the command's output omits.
 fn open_and_warn() -> Result<(Arc<Facts>, Library)> {
     let (facts, library) = open()?;
-    library.broken().for_each(|(entry, flaw)| out::warning(&flaw.describe(&entry.file)));
+    library.broken().for_each(|(entry, diagnostic)| out::warning(&diagnostic.describe(&entry.file)));
     Ok((facts, library))
 }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::agent::lines::Reader;
 use crate::cli::out::{self, say};
-use crate::cues::trial::{self, Fire};
+use crate::cues::simulate::{self, Fire};
 use crate::error::user_error;
 use crate::store::{Project, SESSIONS};
 use crate::text::{self, count};
@@ -29,17 +29,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (name, replay, damaged) = match args.session.as_deref().filter(|name| Path::new(name).is_file()) {
         Some(file) => {
             let mut lines = Reader::open(file.as_ref()).with_context(|| format!("cannot read {file}"))?;
-            (file.to_owned(), trial::replay(&library, &facts, &mut lines), lines.damaged)
+            (file.to_owned(), simulate::replay(&library, &facts, &mut lines), lines.damaged)
         }
         None => {
             let transcript = find(&facts.project, args.session.as_deref())?;
             let mut lines = transcript.lines();
-            (transcript.session, trial::replay(&library, &facts, &mut lines), lines.damaged)
+            (transcript.session, simulate::replay(&library, &facts, &mut lines), lines.damaged)
         }
     };
     if replay.prompts + replay.ticks + replay.steps == 0 {
         return Err(user_error(
-            format!("{name} holds no prompt, tick or step"),
+            format!("{name} contains no prompt, tick or step"),
             format!("name a .jsonl transcript, such as one in {SESSIONS}/"),
         ));
     }
@@ -59,7 +59,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (ticks, prompts, steps) =
         (count(replay.ticks, "tick"), count(replay.prompts, "prompt"), count(replay.steps, "step"));
     say!("{} over {ticks}, {prompts} and {steps} of {}.", count(fires, "fire"), text::plain(&name));
-    say!("Facts about the project are today's. `--json` gives each cue's words.");
+    say!("Project facts have their current values. Use `--json` to see each cue's text.");
     Ok(ExitCode::SUCCESS)
 }
 
@@ -79,11 +79,12 @@ fn find(project: &Project, wanted: Option<&str>) -> Result<Transcript> {
     let latest = sessions.filter(is_wanted).max_by_key(|transcript| transcript.lines().find_map(|line| line.at));
     latest.ok_or_else(|| match wanted {
         Some(wanted) => user_error(
-            format!("`{wanted}` is no file, and no session in {SESSIONS}/"),
-            "leave it out, for the latest session",
+            format!("`{wanted}` is neither a file nor a session in {SESSIONS}/"),
+            "omit it to replay the latest session",
         ),
-        None => {
-            user_error(format!("{SESSIONS}/ holds no transcript yet"), "run a tick first, or name a transcript's file")
-        }
+        None => user_error(
+            format!("{SESSIONS}/ contains no transcript yet"),
+            "run a tick first, or name a transcript's file",
+        ),
     })
 }

@@ -8,15 +8,15 @@ use clap::ArgGroup;
 use serde_json::json;
 
 use crate::cli::out::{self, BOLD, DIM, GOOD, WARN, say};
-use crate::cues::trial::{self, Finding};
-use crate::cues::{Action, Moment, Occasion};
+use crate::cues::simulate::{self, Finding};
+use crate::cues::{Action, CueEvent, Moment};
 use crate::model::{ToolCall, shell};
 use crate::text;
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("event").required(true).multiple(true))]
 pub struct Args {
-    /// As if the person typed this
+    /// As if the user typed this
     #[arg(long, value_name = "TEXT", group = "event", allow_hyphen_values = true)]
     prompt: Option<String>,
     /// As if the agent ran this shell line. The line itself is not run
@@ -45,11 +45,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut findings: Vec<Finding> = Vec::new();
     for moment in args.on.map_or_else(|| moments.collect(), |moment| vec![moment]) {
         let (prompt, step) = (args.prompt.as_deref(), step.as_ref().filter(|_| moment.is_step()));
-        let occasion =
-            Occasion { prompt, step, cwd: Some(&cwd), interrupts: prompt.is_some(), ..Occasion::new(moment, "") };
-        let (found, model_fault) = trial::imagine(&library, &facts, &occasion);
+        let cue_event =
+            CueEvent { prompt, step, cwd: Some(&cwd), interrupts: prompt.is_some(), ..CueEvent::new(moment, "") };
+        let (found, model_error) = simulate::event(&library, &facts, &cue_event);
         findings.extend(found);
-        model_fault.iter().for_each(|fault| out::warning(fault));
+        model_error.iter().for_each(|error| out::warning(error));
     }
     findings.iter().flat_map(|finding| &finding.error).for_each(|error| out::warning(error));
     let commands = args.command.as_deref().map(shell::commands).unwrap_or_default();

@@ -6,7 +6,7 @@ use anyhow::Result;
 use chrono::TimeDelta;
 
 use crate::cli::out::{self, say};
-use crate::cues::tune::{self, OFTEN, Usage};
+use crate::cues::tune::{self, HOURLY_LIMIT, Usage};
 use crate::store::journal;
 use crate::text;
 
@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let names = |names: &[String]| text::plain(&names.join(", "));
     if !tuning.too_often.is_empty() {
         say!(
-            "Too often ({OFTEN} times or more in an hour): {}. Narrow the trigger, or set `every`.",
+            "Too often ({HOURLY_LIMIT} times or more in an hour): {}. Narrow the trigger, or set `every`.",
             names(&tuning.too_often)
         );
     }

@@ -1,14 +1,14 @@
-//! The user's sentences on a subject.
+//! Finds the user's sentences about a subject.
 //!
-//! A sentence quoted in error costs one retry, and one that is missed may cost the step itself.
+//! Matching errs towards quoting: a false match costs one retry, but a miss may allow a step that cannot be undone.
 
 use regex::Regex;
 use serde::Serialize;
 
 use super::subject::Subject;
 
-const MOST: usize = 12;
-pub const CHARACTERS: usize = 400;
+const MAX_QUOTES: usize = 12;
+pub const MAX_CHARACTERS: usize = 400;
 
 #[derive(Debug, Serialize)]
 pub struct Quote {
@@ -18,14 +18,14 @@ pub struct Quote {
 }
 
 /// A brief or a message.
-pub struct Source {
+pub struct UserText {
     pub place: String,
     pub has_lines: bool,
     pub text: String,
 }
 
 impl Quote {
-    /// "Keep it private", "never make it public" and "clone the public repository" do not.
+    /// False for "keep it private", "never make it public" and "clone the public repository".
     pub fn asks_for_public(&self) -> bool {
         let text = self.text.to_lowercase();
         let words: Vec<&str> = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
@@ -40,24 +40,24 @@ impl Quote {
     }
 }
 
-/// Matches a sentence on the subject, in lower case. "A public API" and "a private key" are not on it.
+/// A regex for lower-case sentences about the subject. "A public API" and "a private key" do not match.
 fn pattern(subject: Subject) -> String {
     let repo = "(repo|repos|repository|repositories)";
     let ours = "(it|this|everything|anything|nothing|project|code|work|source)";
-    let seen = "(public|private|confidential|open.?sourced?)";
+    let visibility = "(public|private|confidential|open.?sourced?)";
     let is = r"((is|s|are|be|stays?|remains?|go|goes|must|should|shall|can|may|will|not|never|to|made|kept|(needs?|has)\sto
         |here|always|also|now|fully|completely|strictly|entirely) \W+)";
-    // What follows the word when it describes no noun.
+    // What follows the adjective when it does not modify a noun.
     let ends = r"\W* ($|[,;:()]|\s-|\xE2\x80[\x93\x94]|\b(and|or|but|on|under|from|for|until|unless|when|once|at|by|in|please
         |so|with|as|if|not|only|now|right|yet|too|because|since|after|before|while|then|today|immediately)\b)";
     let alternatives = match subject {
         Subject::Repository { .. } => format!(
             r"({repo}|github|gitlab)\b .{{0,60}} \b(visibility|publicly|privately|open.?sourced?|(public|private) {ends})
-            | {repo} \W+ {is}* {seen}\b
-            | {ours} \W+ {is}* {seen} {ends}
-            | (make|keep|leave) \W+ (\w+ \W+){{0,2}} {ours} \W+ {seen}\b
-            | {seen} \W+ ((git|github|gitlab|remote) \W+)? {repo}
-            | (is|be|as) \W+ an? \W+ {seen} \W+ project
+            | {repo} \W+ {is}* {visibility}\b
+            | {ours} \W+ {is}* {visibility} {ends}
+            | (make|keep|leave) \W+ (\w+ \W+){{0,2}} {ours} \W+ {visibility}\b
+            | {visibility} \W+ ((git|github|gitlab|remote) \W+)? {repo}
+            | (is|be|as) \W+ an? \W+ {visibility} \W+ project
             | (publicly|privately) \W+ (on|to) \W+ (github|gitlab)
             | visibility \W+ (\w+ \W+){{0,3}} (public|private|{repo})
             | open.?source \W+ (it|this|everything|the \W+ (project|code|{repo}))
@@ -75,7 +75,7 @@ fn pattern(subject: Subject) -> String {
     format!(r"(?x-u) \b({alternatives})")
 }
 
-pub fn find(subject: Subject, sources: &[Source]) -> Vec<Quote> {
+pub fn find(subject: Subject, sources: &[UserText]) -> Vec<Quote> {
     let pattern = regex::bytes::Regex::new(&pattern(subject)).expect("a valid pattern");
     let end = Regex::new(r"[.!?]\s+|\n\s*\n|\n\s*(?:[-*+#|>]|[0-9]+[.)])").expect("a valid pattern");
     let quotes = sources.iter().flat_map(|source| {
@@ -88,17 +88,17 @@ pub fn find(subject: Subject, sources: &[Source]) -> Vec<Quote> {
             let line = source.has_lines.then(|| format!(":{}", 1 + memchr::memchr_iter(b'\n', earlier).count()));
             Some(Quote {
                 place: source.place.clone() + &line.unwrap_or_default(),
-                text: around(sentence, found).into(),
+                text: trim_to_match(sentence, found).into(),
             })
         })
     });
-    quotes.take(MOST).collect()
+    quotes.take(MAX_QUOTES).collect()
 }
 
-/// A sentence too long to quote loses its start, up to some words before the match.
-fn around(sentence: &str, found: usize) -> &str {
-    let spare = if sentence.len() > CHARACTERS { found.saturating_sub(150) } else { 0 };
-    sentence[sentence.as_bytes()[..spare].iter().rposition(u8::is_ascii_whitespace).unwrap_or(0)..].trim()
+/// Drops the start of a sentence that is too long to quote, up to a few words before the match.
+fn trim_to_match(sentence: &str, found: usize) -> &str {
+    let skippable = if sentence.len() > MAX_CHARACTERS { found.saturating_sub(150) } else { 0 };
+    sentence[sentence.as_bytes()[..skippable].iter().rposition(u8::is_ascii_whitespace).unwrap_or(0)..].trim()
 }
 
 #[cfg(test)]
@@ -108,7 +108,7 @@ mod tests {
     const PUBLIC: Subject = Subject::Repository { public: true };
 
     fn quotes(subject: Subject, brief: &str) -> Vec<Quote> {
-        find(subject, &[Source { place: "a.md".into(), has_lines: true, text: brief.into() }])
+        find(subject, &[UserText { place: "a.md".into(), has_lines: true, text: brief.into() }])
     }
 
     #[test]
@@ -145,7 +145,7 @@ mod tests {
     }
 
     #[test]
-    fn sentences_on_the_subject_are_told_from_others_with_its_words() {
+    fn shared_words_alone_do_not_match_a_subject() {
         for (subject, sentence, expected) in [
             (Subject::Package, "Do not publish before Friday", true),
             (Subject::Package, "Don't release until I say so", true),
@@ -164,6 +164,6 @@ mod tests {
         let shown: Vec<_> = quotes(PUBLIC, brief).iter().map(|it| format!("{} {}", it.place, it.text)).collect();
         assert_eq!(shown, ["a.md:4 Then make the\nrepository public.", "a.md:6 - keep it private"]);
         let long = &quotes(PUBLIC, &format!("{}keep it private", "é ".repeat(500)))[0].text;
-        assert!(long.ends_with("é keep it private") && long.len() < CHARACTERS, "{long}");
+        assert!(long.ends_with("é keep it private") && long.len() < MAX_CHARACTERS, "{long}");
     }
 }

@@ -72,7 +72,7 @@ pub fn cues(patient: &Patient) -> Result<Vec<Finding>> {
     let mut findings: Vec<_> = diagnostics
         .into_iter()
         .map(|(file, diagnostic)| {
-            Finding::problem(format!("{file}:{}: {}", diagnostic.line, diagnostic.what), diagnostic.hint)
+            Finding::problem(format!("{file}:{}: {}", diagnostic.line, diagnostic.message), diagnostic.hint)
         })
         .collect();
     // Some errors appear only when a cue runs, and this one may have been fixed since.

@@ -56,7 +56,7 @@ fn a_run_that_hangs_is_cut_off_with_its_children() {
     let project = beside_a_sound_cue();
     cue(&project, "hang", "command: make\nrun: sleep 600 & echo $! > pid; wait\nwhen: run.ok", "x");
     let (person, agent) = after_make(&project);
-    assert_has(&person, ".scaffold/cues/hang.md:3: `run` took too long");
+    assert_has(&person, ".scaffold/cues/hang.md:3: `run` timed out");
     assert_eq!(agent, "[scaffold] Sound.");
     let pid = project.read("pid");
     let state = || Run::of(&mut project.command("ps", &["-o", "stat=", "-p", pid.trim()]), b"").stdout;
@@ -70,7 +70,7 @@ fn a_gate_that_cannot_be_read_is_reported_at_the_next_step_on_screen_and_by_noti
         project.configure("notify.command", "'cat >> \"$HOME/notified\"'");
         cue(&project, "gate", fields, "No.");
         let reply = attended(&project, "PreToolUse", bash("ls")).json();
-        let warning = "This gate refuses nothing until it is mended: .scaffold/cues/gate.md:";
+        let warning = "This gate refuses nothing until it is fixed: .scaffold/cues/gate.md:";
         assert_has(reply["systemMessage"].as_str().unwrap(), warning);
         let notified = || std::fs::read_to_string(project.home().join("notified")).unwrap_or_default();
         wait_until("the person is notified", || notified().contains(warning));

@@ -83,11 +83,11 @@ fn add_asks_until_the_cue_is_sound() {
     let mut terminal = Terminal::open(&project, BINARY, &["cues", "add"]);
     for (question, keys) in [
         ("Which cue", "\r"),
-        ("Its name", "infra\r"),
-        ("When does it speak", "\r"),
+        ("Cue name", "infra\r"),
+        ("When should it fire", "\r"),
         ("Which command", "^terraform (apply\r"),
         ("unclosed group", "^terraform apply\r"),
-        ("What the agent is told", "It's shared.\r"),
+        ("Text for the agent", "It's shared.\r"),
     ] {
         terminal.wait_for(question);
         terminal.press(keys);
@@ -113,12 +113,13 @@ fn list_says_where_each_cue_is_from_and_its_state() {
 #[test]
 fn lint_names_each_fault_in_the_cues_and_their_settings() {
     let project = Sandbox::project();
-    assert_has(&project.scaffold(&["cues", "lint"]).ok(), "all are sound");
+    assert_has(&project.scaffold(&["cues", "lint"]).ok(), "all are valid");
     cue(&project, "typo", "on: tick\nwhen: intent.hour > 2", "x");
     project.configure("cues.off", "['uncommited']");
     project.configure("cues.model", "'nowhere'");
     let report = project.scaffold(&["cues", "lint"]).fails(1);
-    for part in ["typo.md:3:", "did you mean `intent.hours`?", "did you mean `uncommitted`?", "holds no model.onnx"] {
+    for part in ["typo.md:3:", "did you mean `intent.hours`?", "did you mean `uncommitted`?", "contains no model.onnx"]
+    {
         assert_has(&report, part);
     }
 }
@@ -176,8 +177,8 @@ fn replay_runs_todays_cues_over_a_recording_and_nobodys_commands() {
     assert_eq!(paced.map(|fire| &fire["at"]).collect::<Vec<_>>(), ["2026-01-01T10:00:00Z", "2026-01-01T10:40:00Z"]);
     assert_eq!(named(&replay["fires"], "check")["text"], Value::Null);
     assert!(!project.path("by-cue").exists() && !project.path("by-agent").exists());
-    assert_has(&project.scaffold(&["cues", "replay"]).fails(1), "holds no transcript yet");
-    assert_has(&project.scaffold(&["cues", "replay", "CLAUDE.md"]).fails(1), "holds no prompt, tick or step");
+    assert_has(&project.scaffold(&["cues", "replay"]).fails(1), "contains no transcript yet");
+    assert_has(&project.scaffold(&["cues", "replay", "CLAUDE.md"]).fails(1), "contains no prompt, tick or step");
 }
 
 #[test]

@@ -5,9 +5,9 @@ mod built_in;
 mod client;
 mod commands;
 mod compaction;
-mod meaning;
 mod one_way;
 mod pacing;
+mod similarity;
 mod triggers;
 
 use serde_json::{Value, json};

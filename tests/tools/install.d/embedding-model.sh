@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# all-MiniLM-L6-v2, with which a cue's `about` matches by meaning. The checksums are those of src/cues/model.rs.
+# all-MiniLM-L6-v2, with which a cue's `about` matches by meaning. The checksums are those of src/cues/embedding.rs.
 need curl "install curl from https://curl.se"
 
 # fetch_model_file NAME SHA256

@@ -84,7 +84,7 @@ fn a_damaged_model_is_reported_and_never_opened_on_a_step() {
 
     let typed = attended(&project, "UserPromptSubmit", json!({"prompt": "rotate the credentials"})).ok();
     assert_has(&typed, "vault");
-    assert_has(&typed, "is unusable, so `about` goes by shared words");
+    assert_has(&typed, "is unusable, so `about` falls back to shared words");
 }
 
 fn sample(name: &str) -> Value {

@@ -1,4 +1,4 @@
-//! Trying cues on an imagined event, or on a recorded session.
+//! Runs cues against a simulated event or a recorded session.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,11 +6,12 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::engine::{self, Outcome, Verdict};
+use super::engine::{self, Decision, Outcome};
+use super::event::CueEvent;
+use super::keyword::{Action, Moment};
 use super::library::Library;
-use super::pace::Ledger;
+use super::pacing::PacingState;
 use super::scope::Scope;
-use super::{Action, Moment, Occasion};
 use crate::agent::context;
 use crate::facts::Facts;
 use crate::facts::session::{self, Session};
@@ -18,7 +19,7 @@ use crate::model::transcript::{Entry, Line};
 use crate::model::{TICK, ToolCall};
 use crate::{text, transcript};
 
-const SESSION: &str = "imagined";
+const SESSION: &str = "simulated";
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
@@ -34,37 +35,37 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn of(verdict: Verdict) -> Self {
-        let text = verdict.said().map(Into::into);
+    fn of(decision: Decision) -> Self {
+        let text = decision.fired_text().map(Into::into);
         Self {
-            name: verdict.entry.name.clone(),
-            moment: verdict.cause().moment,
-            action: verdict.cue.action,
+            name: decision.entry.name.clone(),
+            moment: decision.event().moment,
+            action: decision.cue.action,
             matched: true,
             fires: text.is_some(),
-            error: verdict.ran.and_then(Result::err).map(|flaw| flaw.describe(&verdict.entry.file)),
-            why: verdict.why,
+            error: decision.result.and_then(Result::err).map(|diagnostic| diagnostic.describe(&decision.entry.file)),
+            why: decision.reason,
             text,
         }
     }
 }
 
-/// What each cue of the moment would do in a new session, and the model's fault if it has one. `run` commands run.
-pub fn imagine(library: &Library, facts: &Arc<Facts>, occasion: &Occasion) -> (Vec<Finding>, Option<String>) {
-    let scope = Scope::new(facts, &Occasion { session: SESSION, ..*occasion }, false).running_commands();
-    let sorted = engine::sort(library, &scope);
-    let verdicts = engine::decide(library, sorted.matched, &scope, &mut Ledger::default(), occasion.room);
-    let missed = sorted.unmatched.into_iter().map(|(entry, cue)| Finding {
+/// Returns what each cue would do in a new session, and the model's error if it failed. `run` commands are executed.
+pub fn event(library: &Library, facts: &Arc<Facts>, cue_event: &CueEvent) -> (Vec<Finding>, Option<String>) {
+    let scope = Scope::new(facts, &CueEvent { session: SESSION, ..*cue_event }, false).with_commands_enabled();
+    let matches = engine::match_triggers(library, &scope);
+    let decisions = engine::decide(library, matches.matched, &scope, &mut PacingState::default(), cue_event.room);
+    let missed = matches.unmatched.into_iter().map(|(entry, cue)| Finding {
         name: entry.name.clone(),
-        moment: occasion.moment,
+        moment: cue_event.moment,
         action: cue.action,
         matched: false,
         fires: false,
-        why: sorted.likeness.get(&entry.name).map_or("no trigger matches".into(), ToString::to_string),
+        why: matches.similarity.get(&entry.name).map_or("no trigger matches".into(), ToString::to_string),
         text: None,
         error: None,
     });
-    (verdicts.into_iter().map(Finding::of).chain(missed).collect(), sorted.model_fault.flatten())
+    (decisions.into_iter().map(Finding::of).chain(missed).collect(), matches.model_error.flatten())
 }
 
 #[derive(Debug, Serialize)]
@@ -88,44 +89,39 @@ pub struct Replay {
     pub fires: Vec<Fire>,
 }
 
-/// Today's cues over one transcript. Time, steps and tokens are the recording's; the project's facts are today's.
+/// Runs the current cues over a transcript. Time, steps and tokens come from the recording, and other facts from the
+/// project as it is now.
 pub fn replay(library: &Library, facts: &Arc<Facts>, lines: impl Iterator<Item = Line>) -> Replay {
     let mut player = Player {
         library,
         facts,
-        ledger: Ledger::default(),
+        pacing: PacingState::default(),
         replay: Replay::default(),
         now: facts.now,
-        trail: Vec::new(),
+        steps: Vec::new(),
         tokens: None,
         in_subagent: false,
     };
     let mut calls = HashMap::new();
     // A turn has stopped when a reply with no call is followed by a prompt, or by nothing.
-    let (mut has_begun, mut stopped_at) = (false, None);
+    let (mut has_started, mut stopped_at) = (false, None);
     for line in lines.filter(|line| line.entry != Entry::Other) {
         if let Some(at) = stopped_at.take_if(|_| matches!(line.entry, Entry::Prompt(_))) {
             player.now = at;
             player.play(Moment::Stop, None, None);
         }
         player.now = line.at.unwrap_or(player.now);
-        if !std::mem::replace(&mut has_begun, true) {
+        if !std::mem::replace(&mut has_started, true) {
             player.in_subagent = line.in_subagent;
             player.play(if line.in_subagent { Moment::Subagent } else { Moment::Start }, None, None);
         }
         player.tokens = context::tokens_after(&line.entry).unwrap_or(player.tokens);
         match line.entry {
-            Entry::Prompt(prompt) if prompt.trim() == TICK => {
-                player.replay.ticks += 1;
-                player.play(Moment::Tick, None, None);
-            }
+            Entry::Prompt(prompt) if prompt.trim() == TICK => player.play_tick(),
+            Entry::Context(text) if text.starts_with(TICK) => player.play_tick(),
             Entry::Prompt(prompt) => {
                 player.replay.prompts += 1;
                 player.play(Moment::Prompt, Some(&prompt), None);
-            }
-            Entry::Context(text) if text.starts_with(TICK) => {
-                player.replay.ticks += 1;
-                player.play(Moment::Tick, None, None);
             }
             Entry::Reply(reply) => {
                 stopped_at = (reply.calls.is_empty() && !reply.failed).then_some(player.now);
@@ -141,7 +137,7 @@ pub fn replay(library: &Library, facts: &Arc<Facts>, lines: impl Iterator<Item =
                         continue;
                     };
                     player.replay.steps += 1;
-                    player.trail.push(session::mark(&step));
+                    player.steps.push(session::mark(&step));
                     player.play(Moment::After, None, Some(&step));
                 }
             }
@@ -161,32 +157,38 @@ pub fn replay(library: &Library, facts: &Arc<Facts>, lines: impl Iterator<Item =
 struct Player<'a> {
     library: &'a Library,
     facts: &'a Arc<Facts>,
-    ledger: Ledger,
+    pacing: PacingState,
     replay: Replay,
     now: DateTime<Utc>,
-    trail: Vec<u8>,
+    steps: Vec<u8>,
     tokens: Option<u64>,
     in_subagent: bool,
 }
 
 impl Player<'_> {
+    fn play_tick(&mut self) {
+        self.replay.ticks += 1;
+        self.play(Moment::Tick, None, None);
+    }
+
     fn play(&mut self, moment: Moment, prompt: Option<&str>, step: Option<&ToolCall>) {
         let agent = self.in_subagent.then_some(SESSION);
-        let occasion = Occasion { prompt, step, agent, interrupts: prompt.is_some(), ..Occasion::new(moment, SESSION) };
-        let mut scope = Scope::new(self.facts, &occasion, false);
+        let cue_event =
+            CueEvent { prompt, step, agent, interrupts: prompt.is_some(), ..CueEvent::new(moment, SESSION) };
+        let mut scope = Scope::new(self.facts, &cue_event, false);
         scope.now = self.now;
-        scope.session = Session::recorded(self.trail.clone(), self.tokens, self.replay.compactions).into();
-        let matched = engine::sort(self.library, &scope).matched;
-        for verdict in engine::decide(self.library, matched, &scope, &mut self.ledger, occasion.room) {
-            if verdict.said().is_some() || verdict.outcome == Outcome::NeedsRun {
-                let (cause, redact) = (verdict.cause(), |words: &str| transcript::redact(&self.facts.config, words));
+        scope.session = Session::recorded(self.steps.clone(), self.tokens, self.replay.compactions).into();
+        let matched = engine::match_triggers(self.library, &scope).matched;
+        for decision in engine::decide(self.library, matched, &scope, &mut self.pacing, cue_event.room) {
+            if decision.fired_text().is_some() || decision.outcome == Outcome::NeedsRun {
+                let (event, redact) = (decision.event(), |text: &str| transcript::redact(&self.facts.config, text));
                 self.replay.fires.push(Fire {
                     at: self.now,
-                    name: verdict.entry.name.clone(),
-                    moment: cause.moment,
-                    action: verdict.cue.action,
-                    subject: text::one_line(&redact(cause.prompt.as_deref().unwrap_or(cause.subject())), 100),
-                    text: verdict.said().map(redact),
+                    name: decision.entry.name.clone(),
+                    moment: event.moment,
+                    action: decision.cue.action,
+                    subject: text::one_line(&redact(event.prompt.as_deref().unwrap_or(event.subject())), 100),
+                    text: decision.fired_text().map(redact),
                 });
             }
         }

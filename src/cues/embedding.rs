@@ -1,4 +1,4 @@
-//! all-MiniLM-L6-v2, in process. Only [`fetch`] uses the network.
+//! Sentence embeddings with all-MiniLM-L6-v2, in process. Only [`fetch`] uses the network.
 
 use std::cell::Cell;
 use std::io::Read;
@@ -11,6 +11,7 @@ use rten_tensor::prelude::*;
 use rten_text::Tokenizer;
 use serde::{Deserialize, Serialize};
 
+use super::scope::Scope;
 use crate::error::user_error;
 use crate::store::config::Config;
 use crate::store::{self, Project, cache};
@@ -27,7 +28,7 @@ const FILES: [(&str, u64, &str); 2] = [
 const WEIGHTS: [&str; 4] = ["onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx"];
 const TOKEN_LIMIT: usize = 128;
 const CACHE: &str = "cues/vectors.json";
-/// Beside those in use: some recent topics, and the descriptions of other moments.
+/// How many vectors are cached beyond those in use: recent topics, and the descriptions of other moments.
 const SPARE_VECTORS: usize = 100;
 
 thread_local! {
@@ -35,14 +36,7 @@ thread_local! {
     static LOADED: Cell<Option<(Vectors, Option<Encoder>)>> = const { Cell::new(None) };
 }
 
-#[derive(Clone, Copy)]
-pub struct Access {
-    /// Otherwise only vectors from the cache are used.
-    pub may_load: bool,
-    pub may_write: bool,
-}
-
-/// By the digest of their text, oldest first, in a byte for each dimension.
+/// Cached vectors, oldest first, keyed by the digest of their text. Each dimension takes one byte.
 #[derive(Default, Serialize, Deserialize)]
 struct Vectors {
     model: String,
@@ -53,30 +47,28 @@ pub fn default_folder() -> Option<PathBuf> {
     Some(store::user_cache_dir()?.join("all-MiniLM-L6-v2"))
 }
 
-/// The folder and the weights in it: `None` if the user has neither fetched a model nor named one.
+/// The model's folder and weights file, or `None` if the user has neither fetched nor configured a model.
 pub fn locate(project: &Project, config: &Config) -> Result<Option<(PathBuf, PathBuf)>> {
     let find = |folder: PathBuf| {
         Some((folder.clone(), WEIGHTS.iter().map(|name| folder.join(name)).find(|path| path.is_file())?))
     };
-    let Some(named) = &config.cues.model else { return Ok(default_folder().and_then(find)) };
-    let in_home = named.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-    let found = find(in_home.unwrap_or_else(|| project.path(named))).ok_or_else(|| {
+    let Some(configured) = &config.cues.model else { return Ok(default_folder().and_then(find)) };
+    let in_home = configured.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+    let found = find(in_home.unwrap_or_else(|| project.path(configured))).ok_or_else(|| {
         user_error(
-            format!("cues.model: {} holds no model.onnx, so `about` goes by shared words", named.display()),
+            format!(
+                "cues.model: {} contains no model.onnx, so `about` falls back to shared words",
+                configured.display()
+            ),
             "fill it with `scaffold cues fetch-model --to DIR`, or remove the setting",
         )
     });
     found.map(Some)
 }
 
-/// The cosine of `topic` with each description, or `None` with no model to ask.
-pub fn similarities(
-    project: &Project,
-    config: &Config,
-    access: Access,
-    topic: &str,
-    descriptions: &[&str],
-) -> Result<Option<Vec<f32>>> {
+/// The cosine similarity of `topic` to each description, or `None` if no model is available.
+pub fn similarities(scope: &Scope, topic: &str, descriptions: &[&str]) -> Result<Option<Vec<f32>>> {
+    let (project, config) = (&scope.facts.project, &scope.facts.config);
     let Some((folder, weights)) = locate(project, config)? else { return Ok(None) };
     let file = weights.metadata()?;
     let model = format!("{} {} {:?}", weights.display(), file.len(), file.modified()?);
@@ -86,26 +78,27 @@ pub fn similarities(
     });
     let unusable = |error: anyhow::Error| {
         user_error(
-            format!("the model in {} is unusable, so `about` goes by shared words: {error:#}", folder.display()),
+            format!("the model in {} is unusable, so `about` falls back to shared words: {error:#}", folder.display()),
             "fetch it again with `scaffold cues fetch-model`",
         )
     };
     let mut used = Vec::new();
-    for words in [topic].iter().chain(descriptions) {
-        let key = text::digest(words);
+    for text in [topic].iter().chain(descriptions) {
+        let key = text::digest(text);
         let known = cache.known.iter().position(|(known, _)| *known == key).map(|index| cache.known.remove(index).1);
         let vector = match (known, &encoder) {
             (Some(vector), _) => vector,
-            (None, _) if !access.may_load => return Ok(None),
-            (None, Some(encoder)) => Encoder::encode(encoder, words).map_err(unusable)?,
+            // Loading the model is too slow for a tool step.
+            (None, _) if scope.event.tool.is_some() => return Ok(None),
+            (None, Some(encoder)) => Encoder::encode(encoder, text).map_err(unusable)?,
             (None, None) => {
-                encoder.insert(Encoder::load(&folder, &weights).map_err(unusable)?).encode(words).map_err(unusable)?
+                encoder.insert(Encoder::load(&folder, &weights).map_err(unusable)?).encode(text).map_err(unusable)?
             }
         };
         cache.known.push((key, vector.clone()));
         used.push(vector);
     }
-    if encoder.is_some() && access.may_write {
+    if encoder.is_some() && scope.is_live {
         cache.known.drain(..cache.known.len().saturating_sub(used.len() + SPARE_VECTORS));
         cache::save(&project.local(CACHE), &cache)?;
     }
@@ -133,11 +126,11 @@ impl Encoder {
     }
 
     /// The mean of the tokens' vectors, scaled to fill a byte.
-    fn encode(&self, words: &str) -> Result<Vec<i8>> {
-        let encoded = self.tokenizer.encode(words, None).map_err(|error| anyhow!("{error}"))?;
+    fn encode(&self, text: &str) -> Result<Vec<i8>> {
+        let encoded = self.tokenizer.encode(text, None).map_err(|error| anyhow!("{error}"))?;
         let mut ids: Vec<i32> = encoded.token_ids().iter().map(|id| *id as i32).collect();
         if ids.len() > TOKEN_LIMIT {
-            // The last token marks the end, and stays.
+            // Keep the last token, which marks the end.
             ids.drain(TOKEN_LIMIT - 1..ids.len() - 1);
         }
         let count = ids.len();
@@ -156,7 +149,8 @@ impl Encoder {
     }
 }
 
-/// Downloads what `folder` lacks, and says whether there was anything. `progress` gets each file's name, bytes and size.
+/// Downloads the files that `folder` lacks, and returns whether there were any. `progress` receives each file's name,
+/// the bytes so far and the total.
 pub fn fetch(folder: &Path, progress: impl Fn(&str, u64, u64)) -> Result<bool> {
     let endpoint = std::env::var("HF_ENDPOINT").ok().filter(|endpoint| !endpoint.is_empty());
     let endpoint = endpoint.as_deref().unwrap_or("https://huggingface.co").trim_end_matches('/');
@@ -183,7 +177,7 @@ pub fn fetch(folder: &Path, progress: impl Fn(&str, u64, u64)) -> Result<bool> {
         let bytes = download().map_err(|error| {
             user_error(
                 format!("cannot fetch {url}: {error:#}"),
-                "try again, name a mirror in HF_ENDPOINT, or set `cues.model` to a folder that holds the model",
+                "try again, set a mirror in HF_ENDPOINT, or set `cues.model` to a folder that holds the model",
             )
         })?;
         sys::fs::replace(&folder.join(name), &bytes, 0o644)?;
