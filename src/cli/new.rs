@@ -88,7 +88,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let config = Config::load(&project)?;
     for brief in &Facts::new(&project, &config, Utc::now()).briefs().held_back {
-        out::warning(&format!("{DATA_LAKE}/{} is kept out of git: {}", brief.name, brief.why));
+        out::warning(&format!("{DATA_LAKE}/{} is kept out of git: {}", brief.name, brief.reason));
     }
     choices::explain_project(&project, config.log.commit);
     start_or_explain(&args, &project, &config)

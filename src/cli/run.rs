@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn describe_plan(config: &Config, until: Option<DateTime<Utc>>) -> String {
     let until = until.map(|at| format!(", until {}", time_of_day(at, Utc::now()))).unwrap_or_default();
-    format!("First tick now, then {}{until}.", config.r#loop.schedule.in_words())
+    format!("First tick now, then {}{until}.", config.r#loop.schedule.describe())
 }
 
 pub fn preflight(project: &Project) -> Result<(Config, agent::Client)> {

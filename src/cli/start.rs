@@ -27,7 +27,7 @@ pub fn launch(project: &Project, client_args: &[String]) -> Result<ExitCode> {
     let (config, client) = super::run::preflight(project)?;
     interactive::check_args(client.args.iter().chain(client_args))?;
     let runner = super::run::begin(project, Mode::Start, Plan::default())?;
-    say!("Starting Claude Code. First tick now, then {}.", config.r#loop.schedule.in_words());
+    say!("Starting Claude Code. First tick now, then {}.", config.r#loop.schedule.describe());
     super::run::print_limits(project);
     if !settings::is_trusted(project.root()) {
         say!("Claude Code will ask whether you trust this folder. Choose yes: its default answer is to exit.");

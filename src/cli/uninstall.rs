@@ -38,7 +38,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     choices::list_uncommitted(&left.uncommitted);
     for brief in left.unguarded {
-        out::warning(&format!("{DATA_LAKE}/{} is no longer kept out of git, though {}", brief.name, brief.why));
+        out::warning(&format!("{DATA_LAKE}/{} is no longer kept out of git, though {}", brief.name, brief.reason));
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -54,16 +54,14 @@ pub fn locate(project: &Project, config: &Config) -> Result<Option<(PathBuf, Pat
     };
     let Some(configured) = &config.cues.model else { return Ok(default_folder().and_then(find)) };
     let in_home = configured.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-    let found = find(in_home.unwrap_or_else(|| project.path(configured))).ok_or_else(|| {
+    let found = find(in_home.unwrap_or_else(|| project.path(configured)));
+    found.map(Some).ok_or_else(|| {
+        let folder = configured.display();
         user_error(
-            format!(
-                "cues.model: {} contains no model.onnx, so `about` falls back to shared words",
-                configured.display()
-            ),
+            format!("cues.model: {folder} contains no model.onnx, so `about` falls back to shared words"),
             "fill it with `scaffold cues fetch-model --to DIR`, or remove the setting",
         )
-    });
-    found.map(Some)
+    })
 }
 
 /// The cosine similarity of `topic` to each description, or `None` if no model is available.

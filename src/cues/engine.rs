@@ -67,12 +67,10 @@ pub fn match_triggers<'a>(library: &'a Library, scope: &Scope) -> Matches<'a> {
         matches.model_error = Some(error);
     }
 
-    let (prompt, command, file) =
-        (MatchInput::new(&event.prompt), MatchInput::new(&event.command), MatchInput::new(&event.file));
+    let [prompt, command, file] = [&event.prompt, &event.command, &event.file].map(MatchInput::new);
     for (entry, cue) in candidates() {
-        let by_similarity = || {
-            matches.similarity.get(&entry.name).filter(|similarity| similarity.is_match()).map(Similarity::to_string)
-        };
+        let by_similarity =
+            || matches.similarity.get(&entry.name).filter(|score| score.is_match()).map(Similarity::to_string);
         let reason = match event.moment {
             Moment::Before | Moment::After if !cue.command.is_empty() || !cue.file.is_empty() => command
                 .matched_by(&cue.command, |_| scope.commands().iter().map(String::as_str).collect())
@@ -212,10 +210,8 @@ impl<'a> Decision<'a> {
         let name = &self.entry.name;
         let mut lines = prefixed(&text::clip(text, CUE_LIMIT));
         if lines.chars().nth(CUE_LIMIT).is_some() {
-            lines = format!(
-                "{}\n{PREFIX}{TRUNCATION_NOTICE}",
-                text::clip(&lines, CUE_LIMIT - PREFIX.len() - TRUNCATION_NOTICE.len() - 1)
-            );
+            let kept = CUE_LIMIT - PREFIX.len() - TRUNCATION_NOTICE.len() - 1;
+            lines = format!("{}\n{PREFIX}{TRUNCATION_NOTICE}", text::clip(&lines, kept));
         }
         let size = lines.chars().count() + 1;
         if size > *room && !self.cue.is_gate() {

@@ -14,7 +14,7 @@ use super::one_way::OneWay;
 use super::scope::{RUN_TIMEOUT, Scope, TOTAL_RUN_TIMEOUT};
 use super::template::Template;
 use crate::error::OrLog;
-use crate::facts::history::Document;
+use crate::facts::document::Document;
 use crate::facts::{intent, session};
 use crate::model::{AlertKind, LOG_ALERT_PREFIX, MESSAGE_LIMIT};
 use crate::store::messages::RECENT;

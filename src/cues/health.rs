@@ -37,9 +37,7 @@ impl Failures {
         }
         for decision in decisions {
             match &decision.result {
-                Some(Err(diagnostic)) => {
-                    self.cues.insert(decision.entry.name.clone(), diagnostic.describe(&decision.entry.file))
-                }
+                Some(Err(error)) => self.cues.insert(decision.entry.name.clone(), error.describe(&decision.entry.file)),
                 Some(Ok(())) => self.cues.remove(&decision.entry.name),
                 None => None,
             };
@@ -69,9 +67,9 @@ pub fn report(
 
     let mut broken: Vec<_> = library.broken().collect();
     broken.sort_by_key(|(entry, _)| !entry.is_meant_as_gate);
-    let broken = broken.into_iter().map(|(entry, diagnostic)| {
+    let broken = broken.into_iter().map(|(entry, error)| {
         let consequence = if entry.is_meant_as_gate { "This gate refuses nothing" } else { "This cue is skipped" };
-        format!("{consequence} until it is fixed: {}", diagnostic.describe(&entry.file))
+        format!("{consequence} until it is fixed: {}", error.describe(&entry.file))
     });
     let mut problems: Vec<String> = broken.chain(failures.cues.into_values()).chain(failures.model).collect();
     if problems.is_empty() {
@@ -86,8 +84,7 @@ pub fn report(
 
 /// The problems in the cues and their settings that can be found without an event, each with its file.
 pub fn lint(facts: &Arc<Facts>, library: &Library) -> Vec<(String, Diagnostic)> {
-    let mut problems: Vec<_> =
-        library.broken().map(|(entry, diagnostic)| (entry.file.clone(), diagnostic.clone())).collect();
+    let mut problems: Vec<_> = library.broken().map(|(entry, error)| (entry.file.clone(), error.clone())).collect();
     for (entry, cue) in library.active().filter(|(entry, _)| entry.origin != Origin::BuiltIn) {
         // An unknown filter, test or method only shows up when a template is evaluated.
         let view = View::new(&Scope::new(facts, &CueEvent::new(cue.on[0], ""), false), cue.run.clone());

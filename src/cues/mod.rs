@@ -46,28 +46,28 @@ use crate::sys;
 const SESSION_RETENTION: Duration = Duration::from_secs(30 * 86_400);
 
 /// Evaluates the cues for an event, and records the ones that fire.
-pub fn deliver(facts: &Arc<Facts>, cue_event: &CueEvent) -> Result<Delivery> {
+pub fn deliver(facts: &Arc<Facts>, event: &CueEvent) -> Result<Delivery> {
     let project = &facts.project;
     let library = Library::cached(project, &facts.config);
-    let path = session::file(project, cue_event.session, cue_event.agent, "json");
+    let path = session::file(project, event.session, event.agent, "json");
     let saved: PacingState = cache::load(&path);
-    let scope = Scope::new(facts, cue_event, saved.started).live();
-    if cue_event.moment == Moment::After {
-        scope.session.note_step(cue_event.step)?;
+    let scope = Scope::new(facts, event, saved.started).live();
+    if event.moment == Moment::After {
+        scope.session.record_step(event.step)?;
     }
     let mut matches = engine::match_triggers(&library, &scope);
-    if cue_event.agent.is_some() && !cue_event.moment.is_step() && cue_event.moment != Moment::Subagent {
+    if event.agent.is_some() && !event.moment.is_step() && event.moment != Moment::Subagent {
         matches.matched.clear();
     }
 
     let mut decisions = Vec::new();
-    let has_waiting = !saved.waiting.is_empty() && engine::carries_waiting(cue_event.moment);
+    let has_waiting = !saved.waiting.is_empty() && engine::carries_waiting(event.moment);
     let mut save_result = Ok(());
-    if !matches.matched.is_empty() || has_waiting || matches!(cue_event.moment, Moment::Start | Moment::Compact) {
+    if !matches.matched.is_empty() || has_waiting || matches!(event.moment, Moment::Start | Moment::Compact) {
         let mut undecided = Some(matches.matched);
         let mut decide = |pacing: &mut PacingState| {
             if let Some(matched) = undecided.take() {
-                decisions = engine::decide(&library, matched, &scope, pacing, cue_event.room);
+                decisions = engine::decide(&library, matched, &scope, pacing, event.room);
             }
         };
         save_result = cache::update(&path, &mut decide);
@@ -75,8 +75,8 @@ pub fn deliver(facts: &Arc<Facts>, cue_event: &CueEvent) -> Result<Delivery> {
         decide(&mut PacingState::default());
     }
     let alert = save_result.and_then(|()| health::report(facts, &library, &decisions, matches.model_error));
-    record_fires(facts, cue_event.session, &decisions).or_log("record the cues that fired");
-    if cue_event.moment == Moment::Start && !saved.started {
+    record_fires(facts, event.session, &decisions).or_log("record the cues that fired");
+    if event.moment == Moment::Start && !saved.started {
         remove_old_sessions(project);
     }
     // A hold that was not saved would never let its retry pass, but a `deny` needs no saved state.
@@ -87,11 +87,11 @@ pub fn deliver(facts: &Arc<Facts>, cue_event: &CueEvent) -> Result<Delivery> {
 }
 
 fn record_fires(facts: &Facts, session: &str, decisions: &[Decision]) -> Result<()> {
-    let event = |decision: &Decision| {
+    let to_event = |decision: &Decision| {
         let (name, moment) = (decision.entry.name.clone(), decision.event().moment.name().into());
         Some(Event::CueFired { name, moment, session: session.into(), bytes: decision.fired_text()?.len() })
     };
-    let events: Vec<Event> = decisions.iter().filter_map(event).collect();
+    let events: Vec<Event> = decisions.iter().filter_map(to_event).collect();
     if events.is_empty() {
         return Ok(());
     }
@@ -100,13 +100,12 @@ fn record_fires(facts: &Facts, session: &str, decisions: &[Decision]) -> Result<
 }
 
 /// What [`deliver`] would return. It writes nothing and runs no `run` commands.
-pub fn preview(facts: &Arc<Facts>, cue_event: &CueEvent) -> Result<Delivery> {
+pub fn preview(facts: &Arc<Facts>, event: &CueEvent) -> Result<Delivery> {
     let library = Library::read(&facts.project, &facts.config);
-    let mut pacing: PacingState =
-        cache::load(&session::file(&facts.project, cue_event.session, cue_event.agent, "json"));
-    let scope = Scope::new(facts, cue_event, pacing.started);
+    let mut pacing: PacingState = cache::load(&session::file(&facts.project, event.session, event.agent, "json"));
+    let scope = Scope::new(facts, event, pacing.started);
     let matched = engine::match_triggers(&library, &scope).matched;
-    Ok(engine::delivery(&engine::decide(&library, matched, &scope, &mut pacing, cue_event.room)))
+    Ok(engine::delivery(&engine::decide(&library, matched, &scope, &mut pacing, event.room)))
 }
 
 fn remove_old_sessions(project: &Project) {

@@ -96,7 +96,7 @@ impl PacingState {
         let (step, digest, subject) = (scope.session.steps(), short_digest(text), short_digest(scope.event.subject()));
         self.holds.retain(|hold| step.abs_diff(hold.step) <= ALLOW_WINDOW);
         let is_same = |hold: &Hold| hold.subject == subject || hold.retried.as_ref() == Some(&subject);
-        let is_read = |hold: &Hold| !scope.session.made_together(hold.call.as_deref(), scope.event.call.as_deref());
+        let is_read = |hold: &Hold| !scope.session.are_one_batch(hold.call.as_deref(), scope.event.call.as_deref());
         let is_corrected = |hold: &Hold| {
             hold.retried.is_none() && hold.digest == digest && step <= hold.step + RETRY_WINDOW && is_read(hold)
         };

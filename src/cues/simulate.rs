@@ -137,7 +137,7 @@ pub fn replay(library: &Library, facts: &Arc<Facts>, lines: impl Iterator<Item =
                         continue;
                     };
                     player.replay.steps += 1;
-                    player.steps.push(session::mark(&step));
+                    player.steps.push(session::step_code(&step));
                     player.play(Moment::After, None, Some(&step));
                 }
             }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::dispatcher::Dispatcher;
 use super::owner::{self, Liveness};
 use crate::engine::State;
-use crate::facts::briefs::Aside;
+use crate::facts::briefs::FlaggedBrief;
 use crate::facts::{Facts, intent, queue};
 use crate::model::AlertKind;
 use crate::model::clock::time_of_day;
@@ -105,8 +105,8 @@ pub(super) fn from_files(facts: &Facts) -> Vec<Need> {
         notification: Some(format!("{label}{}", transcript::excerpt(&facts.config, text, 300))),
         ..Need::new(kind, text)
     };
-    let brief = |kind, brief: &Aside| {
-        let need = need(kind, "Brief ", &format!("{}: {}", brief.name, brief.why));
+    let brief = |kind, brief: &FlaggedBrief| {
+        let need = need(kind, "Brief ", &format!("{}: {}", brief.name, brief.reason));
         Need { notification: need.notification.filter(|_| !brief.is_temporary()), ..need }
     };
     let (queue, briefs) = (facts.queue(), facts.briefs());

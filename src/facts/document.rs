@@ -1,17 +1,36 @@
-//! The Markdown files at the top of a project, as people and agents write them.
+//! The Markdown files at the top of a project.
 
 use std::borrow::Cow;
 use std::io;
 use std::path::Path;
 
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+use serde::{Deserialize, Serialize};
 
+use crate::error::OrLog;
 use crate::git::stream::Objects;
-use crate::store::Project;
+use crate::store::{DEVLOG, INTENT, Project, QUEUE, README};
 use crate::text;
 
 /// For INTENT.md, the queue, the log and the README.
 pub const SIZE_LIMIT: u64 = 8 << 20;
+
+/// The documents whose changes are tracked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Document {
+    Intent,
+    Log,
+    Queue,
+    Readme,
+}
+
+impl Document {
+    pub const ALL: [Self; 4] = [Self::Intent, Self::Log, Self::Queue, Self::Readme];
+
+    pub fn name(self) -> &'static str {
+        [INTENT, DEVLOG, QUEUE, README][self as usize]
+    }
+}
 
 /// `None` if there is no such file.
 pub fn read(project: &Project, name: &str) -> io::Result<Option<String>> {
@@ -21,26 +40,32 @@ pub fn read(project: &Project, name: &str) -> io::Result<Option<String>> {
     }
 }
 
-/// The same as a commit has it. `objects` reads from the project's folder.
+/// Empty if the file is missing or unreadable.
+pub fn read_or_empty(project: &Project, name: &str) -> String {
+    read(project, name).or_log(&format!("read {name}")).flatten().unwrap_or_default()
+}
+
+/// Reads a document as of `commit`. `objects` must read from the project's folder.
 pub fn read_at(project: &Project, name: &str, commit: &str, objects: &mut Objects) -> anyhow::Result<Option<String>> {
     let path = project.document(name);
     let object = format!("{commit}:./{}", path.file_name().unwrap_or_default().display());
     Ok(objects.read(object.as_bytes(), SIZE_LIMIT)?.and_then(|object| object.bytes).map(|bytes| text::decode(&bytes)))
 }
 
-/// By its name alone.
+/// Judges by the file's extension alone.
 pub fn is_prose(file: &Path) -> bool {
-    file.extension().is_none_or(|ending| ["md", "txt", "rst"].iter().any(|prose| ending.eq_ignore_ascii_case(prose)))
+    file.extension()
+        .is_none_or(|extension| ["md", "txt", "rst"].iter().any(|prose| extension.eq_ignore_ascii_case(prose)))
 }
 
-/// A digest of the text less its whitespace.
-pub fn essence(source: &str) -> String {
+/// A digest of the text that ignores whitespace.
+pub fn content_digest(source: &str) -> String {
     text::digest(source.split_whitespace().collect::<String>())
 }
 
-/// Whether it holds more than headings and comments, which is all that a generated file has.
+/// Whether it contains more than headings and comments, which is all that a generated file has.
 pub fn is_written(source: &str) -> bool {
-    // The start nearly always settles it, and a long log need not be parsed.
+    // The start nearly always decides it, which avoids parsing a long log.
     let start = source.get(..4096).filter(|start| !start.contains("<!--")).and_then(|start| start.rsplit_once("\n\n"));
     if start.is_some_and(|(start, _)| is_written(start)) {
         return true;
@@ -57,7 +82,7 @@ pub fn is_written(source: &str) -> bool {
     })
 }
 
-/// The text less its HTML comments, with every line where it was. One that never closes is text.
+/// Removes HTML comments and preserves line numbers. An unclosed comment is kept as text.
 pub fn without_comments(source: &str) -> Cow<'_, str> {
     if !source.contains("<!--") {
         return source.into();

@@ -1,16 +1,17 @@
-//! INTENT.md: how stale it is, and what it says of constraints and open questions.
+//! INTENT.md: how stale it is, and its constraints and open questions.
 
 use chrono::{DateTime, Utc};
 use pulldown_cmark::{Event, HeadingLevel, Parser, Tag};
 use serde::Serialize;
 
-use super::history::{Document, Mark};
-use super::{Facts, document, list};
+use super::document::{self, Document};
+use super::history::LastChange;
+use super::{Facts, list};
 use crate::store::{INTENT, Project};
 use crate::text;
 
-/// Clocks differ a little, so a commit this many seconds ahead is from just now.
-const CLOCK_SLACK: i64 = 180;
+/// Allows for clock skew: a commit up to this many seconds in the future counts as just made.
+const MAX_CLOCK_SKEW: i64 = 180;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -18,7 +19,7 @@ pub enum State {
     Written,
     Missing,
     Empty,
-    /// It holds only headings and comments.
+    /// It contains only headings and comments.
     Unwritten,
     Uncommitted,
     Shallow,
@@ -31,66 +32,73 @@ pub enum State {
 #[derive(Clone, Debug, Serialize)]
 pub struct Intent {
     pub state: State,
-    /// Since its last committed change, to a tenth.
+    /// Hours since its last committed change, rounded to a tenth.
     pub hours: Option<f64>,
     /// Work commits since then.
     pub commits: Option<u64>,
-    /// The staleness line, or what stands in for it.
+    /// The staleness line, or the explanation that replaces it.
     pub line: String,
 }
 
 pub(super) fn compute(facts: &Facts) -> Intent {
-    let ageless = |state, words: &str| Intent { state, hours: None, commits: None, line: format!("{INTENT} {words}.") };
+    let without_age =
+        |state, text: &str| Intent { state, hours: None, commits: None, line: format!("{INTENT} {text}.") };
     let source = match document::read(&facts.project, INTENT) {
-        Ok(Some(source)) if source.trim().is_empty() => return ageless(State::Empty, "is empty"),
+        Ok(Some(source)) if source.trim().is_empty() => return without_age(State::Empty, "is empty"),
         Ok(Some(source)) => source,
-        Ok(None) => return ageless(State::Missing, "is missing"),
-        Err(error) => return ageless(State::Unreadable, &format!("cannot be read: {error}")),
+        Ok(None) => return without_age(State::Missing, "is missing"),
+        Err(error) => return without_age(State::Unreadable, &format!("cannot be read: {error}")),
     };
-    let mark = facts.mark(Document::Intent);
-    let commits = mark.as_ref().ok().and_then(|mark| mark.commits());
-    let hours = mark.as_ref().ok().and_then(|mark| age(*mark, facts.now));
-    let dated = |state, words: &str| Intent { hours, commits, ..ageless(state, words) };
+    let last_change = facts.last_change(Document::Intent);
+    let commits = last_change.as_ref().ok().and_then(|last_change| last_change.commits());
+    let hours = last_change.as_ref().ok().and_then(|last_change| age(*last_change, facts.now));
+    let with_age = |state, text: &str| Intent { hours, commits, ..without_age(state, text) };
     if !document::is_written(&source) {
-        return dated(State::Unwritten, "is unwritten: it holds only headings");
+        return with_age(State::Unwritten, "is unwritten: it holds only headings");
     }
-    let (mark, edited) = match mark.and_then(|mark| Ok((mark, facts.is_edited(Document::Intent)?))) {
-        Ok(known) => known,
-        Err(why) => return ageless(State::Unreadable, &format!("is of unknown age: {why}")),
-    };
+    let (last_change, edited) =
+        match last_change.and_then(|last_change| Ok((last_change, facts.is_edited(Document::Intent)?))) {
+            Ok(known) => known,
+            Err(reason) => return without_age(State::Unreadable, &format!("is of unknown age: {reason}")),
+        };
     let count = commits.unwrap_or_default();
     // Its last change may be the commit that removed it.
     let is_added = || facts.changes_to(Document::Intent).is_ok_and(|mut all| all.all(|it| it.committed.is_none()));
-    match (mark, hours, edited) {
-        (Mark::Never { .. }, ..) => dated(State::Uncommitted, "is uncommitted: no commit holds it yet"),
-        (.., true) if hours.is_none() || is_added() => ageless(State::Uncommitted, "has uncommitted edits"),
-        (_, Some(hours), true) => dated(
+    match (last_change, hours, edited) {
+        (LastChange::Never { .. }, ..) => with_age(State::Uncommitted, "is uncommitted: no commit holds it yet"),
+        (.., true) if hours.is_none() || is_added() => without_age(State::Uncommitted, "has uncommitted edits"),
+        (_, Some(hours), true) => with_age(
             State::Uncommitted,
             &format!("has uncommitted edits. The committed version is {hours:.1} hours and {count} commits old"),
         ),
-        (Mark::CutOff, ..) => ageless(State::Shallow, "is of unknown age: this clone is too shallow to tell"),
-        (_, None, _) => {
-            dated(State::Undated, &format!("last changed {count} commits ago, in a commit that is dated in the future"))
+        (LastChange::Shallow, ..) => {
+            without_age(State::Shallow, "is of unknown age: this clone is too shallow to tell")
         }
-        (_, Some(hours), _) => dated(State::Written, &format!("last changed {hours:.1} hours and {count} commits ago")),
+        (_, None, _) => with_age(
+            State::Undated,
+            &format!("last changed {count} commits ago, in a commit that is dated in the future"),
+        ),
+        (_, Some(hours), _) => {
+            with_age(State::Written, &format!("last changed {hours:.1} hours and {count} commits ago"))
+        }
     }
 }
 
-fn age(mark: Mark, now: DateTime<Utc>) -> Option<f64> {
-    let Mark::Changed { authored, .. } = mark else { return None };
+fn age(last_change: LastChange, now: DateTime<Utc>) -> Option<f64> {
+    let LastChange::Changed { authored, .. } = last_change else { return None };
     let seconds = now.timestamp().saturating_sub(authored);
-    (seconds >= -CLOCK_SLACK).then(|| (seconds.max(0) as f64 / 360.0).round() / 10.0)
+    (seconds >= -MAX_CLOCK_SKEW).then(|| (seconds.max(0) as f64 / 360.0).round() / 10.0)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Notes {
-    /// The section as it is written, less comments.
+    /// The section verbatim, without comments.
     pub constraints: String,
     pub open_questions: Vec<String>,
 }
 
 pub fn notes(project: &Project) -> Notes {
-    parse_notes(&document::read(project, INTENT).ok().flatten().unwrap_or_default())
+    parse_notes(&document::read_or_empty(project, INTENT))
 }
 
 fn parse_notes(source: &str) -> Notes {
@@ -102,12 +110,12 @@ fn parse_notes(source: &str) -> Notes {
     } else {
         entries.iter().filter(|entry| !entry.is_done()).map(list::Entry::text).collect()
     };
-    open_questions.retain(|question| !list::says_none(question));
-    let constraints = Some(section(&source, "constraints")).filter(|words| !list::says_none(words));
+    open_questions.retain(|question| !list::is_placeholder(question));
+    let constraints = Some(section(&source, "constraints")).filter(|text| !list::is_placeholder(text));
     Notes { constraints: constraints.unwrap_or_default(), open_questions }
 }
 
-/// What stands under each heading that holds `title`, down to the next of the same rank.
+/// The text under each heading that contains `title`, up to the next heading of the same level.
 fn section(source: &str, title: &str) -> String {
     let mut parts = Vec::new();
     let mut open: Option<(HeadingLevel, usize)> = None;
@@ -116,7 +124,7 @@ fn section(source: &str, title: &str) -> String {
         if let Some((_, start)) = open.take_if(|(opened, _)| level <= *opened) {
             parts.push(source[start..span.start].trim());
         }
-        // The document's own title may hold the word too, as in "# Intent: a constraints solver".
+        // The document's title may contain the word too, as in "# Intent: a constraints solver".
         let heading = source[span.clone()].to_lowercase();
         let is_title = level == HeadingLevel::H1 && heading.contains("intent");
         if open.is_none() && heading.contains(title) && !is_title {
@@ -142,7 +150,7 @@ mod tests {
     }
 
     #[test]
-    fn questions_may_be_prose_and_none_is_no_question() {
+    fn questions_may_be_prose_and_placeholders_are_ignored() {
         assert_eq!(parse_notes("## Open questions\nWho\npays?\n\nWhen?").open_questions, ["Who pays?", "When?"]);
         assert_eq!(parse_notes("## Constraints\n_None yet._\n## Open questions\n- None.\n"), Notes::default());
     }

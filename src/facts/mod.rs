@@ -1,5 +1,5 @@
-//! What is true of a project now. Each fact is computed on first use, and changes nothing but
-//! caches in `local/`. One that cannot be had is `None`, beside the reason: it is never guessed.
+//! Facts about a project's current state. Each is computed on first use, and writes nothing but caches in `local/`. A
+//! fact that is unavailable comes with the reason, and is never guessed.
 
 pub mod briefs;
 pub mod document;
@@ -19,6 +19,7 @@ use std::thread;
 use chrono::{DateTime, Utc};
 
 use crate::engine::{STATE, Situation, State, WorkState};
+use crate::error::OrLog;
 use crate::git::repository::Repository;
 use crate::git::stream::Objects;
 use crate::model::layout::FileRole;
@@ -26,14 +27,15 @@ use crate::store::Project;
 use crate::store::config::Config;
 use crate::{error, text};
 use briefs::{Briefs, Scanned};
-use history::{Document, History, Mark};
+use document::Document;
+use history::{History, LastChange};
 use intent::Intent;
 use queue::Queue;
 pub use work::Work;
 use work::{Change, Index};
 
-/// A value, or why there is none.
-pub type Known<T> = Result<T, String>;
+/// A fact, or the reason why it is unavailable.
+pub type FactResult<T> = Result<T, String>;
 
 pub struct Facts {
     pub project: Project,
@@ -44,12 +46,12 @@ pub struct Facts {
 
 #[derive(Default)]
 struct Memo {
-    repository: OnceLock<Known<Repository>>,
-    history: OnceLock<Known<History>>,
-    readme_history: OnceLock<Known<History>>,
-    changes: OnceLock<Known<Vec<Change>>>,
-    index: OnceLock<Known<Index>>,
-    unpushed: OnceLock<Known<u64>>,
+    repository: OnceLock<FactResult<Repository>>,
+    history: OnceLock<FactResult<History>>,
+    readme_history: OnceLock<FactResult<History>>,
+    changes: OnceLock<FactResult<Vec<Change>>>,
+    index: OnceLock<FactResult<Index>>,
+    unpushed: OnceLock<FactResult<u64>>,
     intent: OnceLock<Intent>,
     queue: OnceLock<Queue>,
     briefs: OnceLock<Briefs>,
@@ -62,8 +64,8 @@ impl Facts {
         Arc::new(Self { project: project.clone(), config: config.clone(), now, memo: Memo::default() })
     }
 
-    /// Computes all that a tick needs, with its git commands side by side.
-    fn warm(&self) {
+    /// Computes everything that a tick needs, running its git commands in parallel.
+    fn prefetch(&self) {
         thread::scope(|scope| {
             scope.spawn(|| self.history());
             scope.spawn(|| self.changes());
@@ -76,7 +78,7 @@ impl Facts {
         });
     }
 
-    /// Read afresh each time, since handling an event changes it.
+    /// Not cached, since handling an event changes it.
     pub fn loop_state(&self) -> anyhow::Result<State> {
         self.project.store().get(&STATE)
     }
@@ -87,7 +89,7 @@ impl Facts {
     }
 
     pub fn situation(&self) -> Situation {
-        self.warm();
+        self.prefetch();
         let Work { fingerprint, intent, any, .. } = self.work();
         Situation {
             work: self.work_state(),
@@ -115,8 +117,8 @@ impl Facts {
         self.memo.work.get_or_init(|| work::work(self))
     }
 
-    /// Files with uncommitted changes, less the briefs, which we commit ourselves.
-    pub fn uncommitted(&self) -> Known<usize> {
+    /// The number of files with uncommitted changes, excluding briefs, which we commit ourselves.
+    pub fn uncommitted(&self) -> FactResult<usize> {
         let is_brief = |change: &Change| {
             FileRole::of(&change.path) == FileRole::Brief && self.project.path(&change.path).symlink_metadata().is_ok()
         };
@@ -124,75 +126,77 @@ impl Facts {
     }
 
     /// Commits that no remote has; 0 if there is no remote.
-    pub fn unpushed(&self) -> Known<u64> {
-        self.ask(&self.memo.unpushed, |repository| unpushed::count(&self.project, repository)).copied()
+    pub fn unpushed(&self) -> FactResult<u64> {
+        self.cached(&self.memo.unpushed, |repository| unpushed::count(&self.project, repository)).copied()
     }
 
-    /// Whether it holds more than headings and comments. One too large to read does.
+    /// Whether it contains more than headings and comments. An unreadable file counts as written.
     pub fn is_written(&self, document: Document) -> bool {
         let source = document::read(&self.project, document.name());
         source.map_or(true, |source| source.is_some_and(|source| document::is_written(&source)))
     }
 
-    /// Work commits since it last changed: 0 while it has uncommitted edits, or no commit holds it.
+    /// Work commits since it last changed: 0 if it has uncommitted edits or was never committed.
     pub fn commits_since(&self, document: Document) -> Option<u64> {
-        let commits = match self.mark(document).ok()? {
-            Mark::Never { .. } => 0,
-            mark => mark.commits()?,
+        let commits = match self.last_change(document).ok()? {
+            LastChange::Never { .. } => 0,
+            last_change => last_change.commits()?,
         };
         Some(if commits > 0 && self.is_edited(document).ok()? { 0 } else { commits })
     }
 
     /// Whether the file differs from HEAD's by more than whitespace.
-    fn is_edited(&self, document: Document) -> Known<bool> {
+    fn is_edited(&self, document: Document) -> FactResult<bool> {
         let mut changes = self.changes_to(document)?.peekable();
         if changes.peek().is_none() {
             return Ok(false);
         }
         let Some(blob) = changes.find_map(|change| change.committed.as_ref()) else { return Ok(true) };
-        let object = Objects::new(self.project.git()).read(blob.as_bytes(), document::SIZE_LIMIT).map_err(why)?;
-        let committed = object.and_then(|object| object.bytes).map(|bytes| document::essence(&text::decode(&bytes)));
-        let source = document::read(&self.project, document.name()).ok().flatten();
-        Ok(committed != source.as_deref().map(document::essence))
+        let object =
+            Objects::new(self.project.git()).read(blob.as_bytes(), document::SIZE_LIMIT).map_err(describe_error)?;
+        let committed =
+            object.and_then(|object| object.bytes).map(|bytes| document::content_digest(&text::decode(&bytes)));
+        let source = document::read(&self.project, document.name()).or_log("read a document").flatten();
+        Ok(committed != source.as_deref().map(document::content_digest))
     }
 
-    /// Two, if its letter case has changed.
-    fn changes_to(&self, document: Document) -> Known<impl Iterator<Item = &Change>> {
+    /// There are two if the file's name changed case.
+    fn changes_to(&self, document: Document) -> FactResult<impl Iterator<Item = &Change>> {
         Ok(self.changes()?.iter().filter(move |change| change.path.as_os_str().eq_ignore_ascii_case(document.name())))
     }
 
-    fn mark(&self, document: Document) -> Known<Mark> {
+    fn last_change(&self, document: Document) -> FactResult<LastChange> {
         let is_missing = || format!("{} is missing", document.name());
         if self.project.document(document.name()).symlink_metadata().map_err(|_| is_missing())?.is_symlink() {
-            return Err("it is a link, whose history is not that of its words".into());
+            return Err("it is a link, so git does not track changes to its text".into());
         }
         let mut history = self.history()?;
-        if document == Document::Readme && !history.marks.contains_key(&document) {
+        if document == Document::Readme && !history.last_changes.contains_key(&document) {
             history = self.read_history(&self.memo.readme_history, || vec![document])?;
         }
-        history.marks.get(&document).copied().ok_or_else(is_missing)
+        history.last_changes.get(&document).copied().ok_or_else(is_missing)
     }
 
     fn lake(&self) -> &[Scanned] {
         self.memo.lake.get_or_init(|| briefs::scan(&self.project, &self.config))
     }
 
-    pub fn repository(&self) -> Known<&Repository> {
+    pub fn repository(&self) -> FactResult<&Repository> {
         let find = || Repository::find(self.project.root()).ok_or("this folder is in no git repository".into());
         self.memo.repository.get_or_init(find).as_ref().map_err(Clone::clone)
     }
 
-    /// Asks git once, and keeps the answer or the failure.
-    fn ask<'a, T>(
+    /// Runs `query` once, and caches its result or error.
+    fn cached<'a, T>(
         &'a self,
-        memo: &'a OnceLock<Known<T>>,
-        question: impl FnOnce(&Repository) -> anyhow::Result<T>,
-    ) -> Known<&'a T> {
-        memo.get_or_init(|| question(self.repository()?).map_err(why)).as_ref().map_err(Clone::clone)
+        memo: &'a OnceLock<FactResult<T>>,
+        query: impl FnOnce(&Repository) -> anyhow::Result<T>,
+    ) -> FactResult<&'a T> {
+        memo.get_or_init(|| query(self.repository()?).map_err(describe_error)).as_ref().map_err(Clone::clone)
     }
 
-    /// A written README may lie far back, and no built-in cue asks for its age.
-    fn history(&self) -> Known<&History> {
+    /// Skips a written README: its last change may be far back, and no built-in cue needs it.
+    fn history(&self) -> FactResult<&History> {
         self.read_history(&self.memo.history, || {
             let readme = (!self.is_written(Document::Readme)).then_some(Document::Readme);
             [Document::Intent, Document::Log].into_iter().chain(readme).collect()
@@ -201,26 +205,26 @@ impl Facts {
 
     fn read_history<'a>(
         &'a self,
-        memo: &'a OnceLock<Known<History>>,
+        memo: &'a OnceLock<FactResult<History>>,
         wanted: impl FnOnce() -> Vec<Document>,
-    ) -> Known<&'a History> {
-        self.ask(memo, |repository| {
-            // The search for a file that was never there would read the whole history.
+    ) -> FactResult<&'a History> {
+        self.cached(memo, |repository| {
+            // Searching for a file that never existed would read the whole history.
             let mut wanted = wanted();
             wanted.retain(|document| self.project.document(document.name()).exists());
             History::read(repository, &wanted, &self.project.local("history.json"))
         })
     }
 
-    fn changes(&self) -> Known<&Vec<Change>> {
-        self.ask(&self.memo.changes, |repository| work::changes(repository, &self.project.git()))
+    fn changes(&self) -> FactResult<&Vec<Change>> {
+        self.cached(&self.memo.changes, |repository| work::changes(repository, &self.project.git()))
     }
 
-    fn index(&self) -> Known<&Index> {
-        self.ask(&self.memo.index, |repository| Index::read(repository, &self.project.git()))
+    fn index(&self) -> FactResult<&Index> {
+        self.cached(&self.memo.index, |repository| Index::read(repository, &self.project.git()))
     }
 }
 
-fn why(error: anyhow::Error) -> String {
+fn describe_error(error: anyhow::Error) -> String {
     text::one_line(&error::describe(&error), 300)
 }

@@ -37,7 +37,7 @@ pub struct Queue {
     pub waiting: usize,
     /// The text of the first open item.
     pub first: Option<String>,
-    /// A sentence on what could not be read: the file, or a tag's time.
+    /// A message about what could not be read: the file, or a tag's time.
     pub error: Option<String>,
 }
 
@@ -54,19 +54,19 @@ impl Queue {
 
     pub fn parse(source: &str, written: DateTime<Utc>, now: DateTime<Utc>, zone: &impl TimeZone) -> Self {
         let mut queue = Self::default();
-        // A list that was saved from a terminal may be coloured. By line, since a code may be cut short.
+        // A list saved from a terminal may be coloured. Strip by line, since an escape code may be truncated.
         let source: String = source.lines().map(|line| format!("{}\n", anstream::adapter::strip_str(line))).collect();
         for entry in list::entries(&document::without_comments(&source)) {
-            let prose = where_tags_stand(&entry);
-            let until = waiting_tag(&prose).map(|words| time::parse(words, written, zone));
+            let prose = taggable_text(&entry);
+            let until = waiting_tag(&prose).map(|text| time::parse(text, written, zone));
             let (state, until) = match until {
                 _ if entry.is_done() => (State::Done, None),
                 _ if after_tag(&prose, "BLOCKED").is_some() => (State::Blocked, None),
                 Some(Some(until)) if until > now => (State::Waiting, Some(until)),
                 Some(None) => {
                     queue.error.get_or_insert_with(|| {
-                        let form = "WAITING until YYYY-MM-DD HH:MM";
-                        format!("{QUEUE}:{}: the item is open, as its tag is not of the form `{form}`.", entry.line)
+                        let syntax = "WAITING until YYYY-MM-DD HH:MM";
+                        format!("{QUEUE}:{}: the item is open, as its tag is not of the form `{syntax}`.", entry.line)
                     });
                     (State::Open, None)
                 }
@@ -81,17 +81,17 @@ impl Queue {
     }
 }
 
-/// The entry's words and its nested entries that begin with a tag. A code span counts only if it
-/// holds a whole tag: one that holds the bare word is talking about it.
-fn where_tags_stand(entry: &list::Entry) -> String {
-    let is_tag = |words: &&str| ["BLOCKED:", "BLOCKED ", "WAITING until "].iter().any(|tag| words.starts_with(tag));
-    let own = entry.words.split('`').enumerate().filter(|(index, piece)| index % 2 == 0 || is_tag(piece));
-    let nested = entry.nested.iter().map(|words| words.replace(['*', '`'], "")).filter(|words| is_tag(&words.as_str()));
+/// The entry's text, plus its nested entries that begin with a tag. A code span counts only if it contains a whole tag:
+/// one with just the keyword is merely mentioning it.
+fn taggable_text(entry: &list::Entry) -> String {
+    let is_tag = |text: &&str| ["BLOCKED:", "BLOCKED ", "WAITING until "].iter().any(|tag| text.starts_with(tag));
+    let own = entry.content.split('`').enumerate().filter(|(index, piece)| index % 2 == 0 || is_tag(piece));
+    let nested = entry.nested.iter().map(|text| text.replace(['*', '`'], "")).filter(|text| is_tag(&text.as_str()));
     own.map(|(_, piece)| piece.to_owned()).chain(nested).collect::<Vec<_>>().join("\n|")
 }
 
-/// What follows a tag. In capitals it may stand anywhere; in other letters it has to look like
-/// one, as in "Blocked: …" or "(blocked on …)".
+/// Returns the text after a tag. In capitals a tag may appear anywhere. Otherwise it has to look like a tag, as in
+/// "Blocked: …" or "(blocked on …)".
 fn after_tag<'a>(prose: &'a str, tag: &str) -> Option<&'a str> {
     prose.to_ascii_uppercase().match_indices(tag).find_map(|(start, _)| {
         let (before, word, after) = (&prose[..start], &prose[start..start + tag.len()], &prose[start + tag.len()..]);
@@ -163,7 +163,7 @@ mod tests {
     }
 
     #[test]
-    fn an_item_is_open_unless_it_is_ticked_struck_or_tagged() {
+    fn an_item_is_open_unless_it_is_checked_struck_or_tagged() {
         for (item, expected) in [
             ("[x] a", Done),
             ("[X] a BLOCKED", Done),

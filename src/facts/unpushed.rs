@@ -18,13 +18,13 @@ struct Unpushed {
     count: u64,
 }
 
-/// Counts on from the last answer, while no remote's branch has moved.
+/// Updates the cached count incrementally, as long as no remote branch has moved.
 pub(super) fn count(project: &Project, repository: &Repository) -> Result<u64> {
     let settings = fs::read(repository.common_dir.join("config")).unwrap_or_default();
     let has_remote = memchr::memmem::find(&settings, b"[remote ").is_some();
     let Some(head) = has_remote.then(|| repository.head()).transpose()?.flatten() else { return Ok(0) };
-    let places = ["refs/remotes", "packed-refs", "reftable", "shallow"].map(|name| repository.common_dir.join(name));
-    let files = places.iter().flat_map(walkdir::WalkDir::new).flatten();
+    let paths = ["refs/remotes", "packed-refs", "reftable", "shallow"].map(|name| repository.common_dir.join(name));
+    let files = paths.iter().flat_map(walkdir::WalkDir::new).flatten();
     let remotes =
         text::digest(files.flat_map(|file| file.path().metadata()).map(|file| stamp(&file)).collect::<String>());
 
@@ -32,17 +32,18 @@ pub(super) fn count(project: &Project, repository: &Repository) -> Result<u64> {
     let last: Unpushed = cache::load(&file);
     let count =
         |range: &str| repository.git().run(["rev-list", "--count", "--left-right", range, "--not", "--remotes", "--"]);
-    let sides = |counts: String| {
+    let parse_counts = |counts: String| {
         let (lost, gained) = counts.split_once('\t')?;
         lost.parse::<u64>().ok().zip(gained.parse::<u64>().ok())
     };
     if last.remotes == remotes && last.head == head {
         return Ok(last.count);
     }
-    let step = (last.remotes == remotes).then(|| count(&format!("{}...{head}", last.head)).ok().and_then(sides));
-    let count = match step.flatten() {
+    let delta =
+        (last.remotes == remotes).then(|| count(&format!("{}...{head}", last.head)).ok().and_then(parse_counts));
+    let count = match delta.flatten() {
         Some((lost, gained)) => (last.count + gained).saturating_sub(lost),
-        None => sides(count(&head)?).map_or(0, |(_, all)| all),
+        None => parse_counts(count(&head)?).map_or(0, |(_, all)| all),
     };
     cache::save(&file, &Unpushed { remotes, head, count }).or_log("write a cache");
     Ok(count)

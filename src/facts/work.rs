@@ -8,21 +8,19 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::worktrees;
-use super::{Facts, Known, document, why};
+use super::{FactResult, Facts, describe_error, document, worktrees};
 use crate::error::OrLog;
 use crate::git::repository::Repository;
 use crate::git::{self, Git};
 use crate::model::layout::{FileRole, RECORDS};
 use crate::store::{INTENT, Project, SESSIONS, cache};
-use crate::sys::fs::{is_stamp_reliable, stamp};
-use crate::sys::fs::{path_bytes, path_from_bytes};
+use crate::sys::fs::{is_stamp_reliable, path_bytes, path_from_bytes, stamp};
 use crate::text;
 
-/// An uncommitted file past this size is known by its size and time, unread.
+/// An uncommitted file larger than this is identified by its stamp, without being read.
 const HASH_LIMIT: u64 = 32 << 20;
-const LAST: &str = "fingerprint.json";
-/// Paths for one command line.
+const FINGERPRINT_CACHE: &str = "fingerprint.json";
+/// The most paths on one command line.
 pub(super) const BATCH: usize = 500;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -31,7 +29,7 @@ pub struct Work {
     /// A digest of INTENT.md.
     pub intent: String,
     pub any: bool,
-    /// Why the work cannot be read. The fingerprint then stands for that failure.
+    /// Why the work cannot be read. The fingerprint is then a digest of this error.
     pub error: Option<String>,
 }
 
@@ -41,16 +39,16 @@ pub(super) struct Change {
     pub path: PathBuf,
     /// Its blob in HEAD.
     pub committed: Option<String>,
-    /// The index has what the disk has.
+    /// The index matches the file on disk.
     pub is_staged: bool,
 }
 
 pub(super) fn changes(repository: &Repository, git: &Git) -> Result<Vec<Change>> {
     let options = "-c status.relativePaths=false status --porcelain=v2 -z --untracked-files=all --no-renames \
         --ignore-submodules=none -- .";
-    let left_out = RECORDS.map(|path| format!(":(exclude){path}"));
+    let excluded = RECORDS.map(|path| format!(":(exclude){path}"));
     let worktrees: Vec<PathBuf> = repository.worktrees().into_iter().map(|worktree| worktree.top).collect();
-    let output = git::output(git.command(options.split(' ')).args(left_out))?;
+    let output = git::output(git.command(options.split(' ')).args(excluded))?;
     let change = |record: &[u8]| {
         let columns = match record.first()? {
             b'1' => 9,
@@ -73,14 +71,14 @@ pub(super) fn changes(repository: &Repository, git: &Git) -> Result<Vec<Change>>
 pub(super) struct Index {
     /// As `git ls-files --stage -t -z` prints it.
     listing: Vec<u8>,
-    /// Of git's file, from before it was read.
+    /// The index file's stamp, taken before it was read.
     stamp: Option<String>,
 }
 
 pub(super) struct Tracked<'a> {
     pub path: &'a Path,
     blob: &'a [u8],
-    /// Git has been told not to look at the file on disk.
+    /// The skip-worktree flag is set.
     pub is_skipped: bool,
 }
 
@@ -100,9 +98,9 @@ impl Index {
     }
 }
 
-/// The latest fingerprint, which holds while the index and the unstaged files stay as they were.
+/// The last fingerprint, which is valid while the index and the unstaged files are unchanged.
 #[derive(Default, Serialize, Deserialize)]
-struct Last {
+struct CachedFingerprint {
     index: String,
     unstaged: String,
     fingerprint: String,
@@ -112,31 +110,35 @@ fn index_stamp(repository: &Repository) -> Option<String> {
     repository.own_dir.join("index").metadata().ok().filter(is_stamp_reliable).as_ref().map(stamp)
 }
 
-/// Whether the fingerprint is sure to need the index read.
+/// Whether computing the fingerprint will certainly need the index.
 pub(super) fn needs_index(facts: &Facts) -> bool {
-    facts.repository().ok().and_then(index_stamp) != Some(cache::load::<Last>(&facts.project.local(LAST)).index)
+    facts.repository().ok().and_then(index_stamp)
+        != Some(cache::load::<CachedFingerprint>(&facts.project.local(FINGERPRINT_CACHE)).index)
 }
 
 pub(super) fn work(facts: &Facts) -> Work {
-    let intent = document::essence(&document::read(&facts.project, INTENT).ok().flatten().unwrap_or_default());
+    let intent = document::content_digest(&document::read_or_empty(&facts.project, INTENT));
     let read = || {
         // Editing only the settings, which are in hidden folders, does not start a project.
         let is_content = |change: &Change| {
             let is_setting = change.path.iter().count() > 1 && path_bytes(&change.path).starts_with(b".");
             FileRole::of(&change.path) != FileRole::Brief && !is_setting
         };
-        let elsewhere = worktrees::list(&facts.project, facts.repository()?);
-        let elsewhere: String = elsewhere.iter().filter_map(|worktree| nested_state(&worktree.top)).collect();
-        let fingerprint =
-            if elsewhere.is_empty() { fingerprint(facts)? } else { text::digest(fingerprint(facts)? + &elsewhere) };
-        Known::Ok((
+        let in_worktrees = worktrees::list(&facts.project, facts.repository()?);
+        let in_worktrees: String = in_worktrees.iter().filter_map(|worktree| nested_state(&worktree.top)).collect();
+        let fingerprint = if in_worktrees.is_empty() {
+            fingerprint(facts)?
+        } else {
+            text::digest(fingerprint(facts)? + &in_worktrees)
+        };
+        FactResult::Ok((
             fingerprint,
-            !elsewhere.is_empty() || facts.changes()?.iter().any(is_content) || facts.history()?.any_work,
+            !in_worktrees.is_empty() || facts.changes()?.iter().any(is_content) || facts.history()?.any_work,
         ))
     };
     match read() {
         Ok((fingerprint, any)) => Work { fingerprint, intent, any, error: None },
-        Err(why) => Work { fingerprint: text::digest(&why), intent, any: true, error: Some(why) },
+        Err(error) => Work { fingerprint: text::digest(&error), intent, any: true, error: Some(error) },
     }
 }
 
@@ -145,12 +147,12 @@ fn is_work(path: &Path) -> bool {
 }
 
 /// A digest of each file's path and blob id, so that committing a file changes nothing.
-fn fingerprint(facts: &Facts) -> Known<String> {
+fn fingerprint(facts: &Facts) -> FactResult<String> {
     let unstaged = facts.changes()?.iter().filter(|change| !change.is_staged && is_work(&change.path));
-    let mut on_disk = blob_ids(&facts.project, unstaged.map(|change| change.path.as_path())).map_err(why)?;
+    let mut on_disk = blob_ids(&facts.project, unstaged.map(|change| change.path.as_path())).map_err(describe_error)?;
     on_disk.sort_unstable();
-    let (file, unstaged) = (facts.project.local(LAST), text::digest(format!("{on_disk:?}")));
-    let last: Last = cache::load(&file);
+    let (file, unstaged) = (facts.project.local(FINGERPRINT_CACHE), text::digest(format!("{on_disk:?}")));
+    let last: CachedFingerprint = cache::load(&file);
     if index_stamp(facts.repository()?) == Some(last.index) && last.unstaged == unstaged {
         return Ok(last.fingerprint);
     }
@@ -166,56 +168,59 @@ fn fingerprint(facts: &Facts) -> Known<String> {
     let listing: Vec<&[u8]> = files.into_iter().flat_map(|(path, blob)| [path.as_encoded_bytes(), blob]).collect();
     let fingerprint = text::digest(listing.join(&0));
     if let Some(index) = index.stamp.clone() {
-        cache::save(&file, &Last { index, unstaged, fingerprint: fingerprint.clone() }).or_log("write a cache");
+        cache::save(&file, &CachedFingerprint { index, unstaged, fingerprint: fingerprint.clone() })
+            .or_log("write a cache");
     }
     Ok(fingerprint)
 }
 
-/// The id that git would give each file, or `None` if it is gone. Ids are kept by the file's stamp.
+/// The id that git would give each file, or `None` if it is deleted. Ids are cached by file stamp.
 fn blob_ids<'a>(project: &Project, paths: impl Iterator<Item = &'a Path>) -> Result<Vec<(&'a Path, Option<String>)>> {
     let (git, cache_file) = (project.git(), project.local("blobs.json"));
-    let known: BTreeMap<String, String> = cache::load(&cache_file);
-    let (mut ids, mut kept, mut unknown) = (Vec::new(), BTreeMap::new(), Vec::new());
+    let cached: BTreeMap<String, String> = cache::load(&cache_file);
+    let (mut ids, mut new_cache, mut to_hash) = (Vec::new(), BTreeMap::new(), Vec::new());
     for path in paths {
         let full = project.path(path);
         match full.symlink_metadata() {
             Err(_) => ids.push((path, None)),
-            Ok(file) if known.contains_key(&stamp(&file)) => {
-                kept.insert(stamp(&file), known[&stamp(&file)].clone());
-                ids.push((path, Some(known[&stamp(&file)].clone())));
+            Ok(file) if cached.contains_key(&stamp(&file)) => {
+                let id = &cached[&stamp(&file)];
+                new_cache.insert(stamp(&file), id.clone());
+                ids.push((path, Some(id.clone())));
             }
             Ok(file) if file.is_symlink() => {
                 let target = fs::read_link(&full)?;
                 let id = git::output_with_input(&mut git.command(["hash-object", "--stdin"]), path_bytes(&target))?;
                 let id = String::from_utf8_lossy(id.trim_ascii_end()).into_owned();
-                kept.insert(stamp(&file), id.clone());
+                new_cache.insert(stamp(&file), id.clone());
                 ids.push((path, Some(id)));
             }
             Ok(file) if file.is_dir() => ids.push((path, nested_state(&full))),
             Ok(file) if file.is_file() && file.len() <= HASH_LIMIT && fs::File::open(&full).is_ok() => {
-                unknown.push((path, file))
+                to_hash.push((path, file))
             }
             Ok(file) => ids.push((path, Some(stamp(&file)))),
         }
     }
-    for batch in unknown.chunks(BATCH) {
+    for batch in to_hash.chunks(BATCH) {
         let hashed = git::output(git.command(["hash-object", "--"]).args(batch.iter().map(|(path, _)| path)))?;
         for ((path, file), id) in batch.iter().zip(String::from_utf8_lossy(&hashed).lines()) {
-            kept.extend(is_stamp_reliable(file).then(|| (stamp(file), id.to_owned())));
+            new_cache.extend(is_stamp_reliable(file).then(|| (stamp(file), id.to_owned())));
             ids.push((path, Some(id.into())));
         }
     }
-    if kept != known {
-        cache::save(&cache_file, &kept).or_log("write a cache");
+    if new_cache != cached {
+        cache::save(&cache_file, &new_cache).or_log("write a cache");
     }
     Ok(ids)
 }
 
-/// A submodule, a worktree or a repository inside the project: its HEAD, and the stamps of its changed files.
+/// The state of a nested submodule, worktree or repository: its HEAD, and the stamps of its changed files.
 fn nested_state(folder: &Path) -> Option<String> {
     let repository = Repository::find(folder).filter(|repository| repository.prefix.as_os_str().is_empty())?;
-    let changes = changes(&repository, &repository.git()).unwrap_or_default();
+    let changes =
+        changes(&repository, &repository.git()).or_log("list a nested repository's changes").unwrap_or_default();
     let stamps =
         changes.iter().map(|change| folder.join(&change.path).metadata().map_or("gone".into(), |file| stamp(&file)));
-    Some(repository.head().ok().flatten().into_iter().chain(stamps).collect())
+    Some(repository.head().or_log("read a nested repository's HEAD").flatten().into_iter().chain(stamps).collect())
 }

@@ -12,7 +12,7 @@ use super::{GITIGNORE, RECORD, USER_DOCUMENTS, ignores, is_maintained, is_placeh
 use crate::agent::{self, Profile, SettingsEdit};
 use crate::dispatch::{Dispatcher, owner};
 use crate::error::{OrLog, user_error};
-use crate::facts::briefs::{self, Aside};
+use crate::facts::briefs::{self, FlaggedBrief};
 use crate::model::clock::Clock;
 use crate::model::layout::SEEN_FORMAT_1;
 use crate::store::ORIGINALS;
@@ -95,7 +95,7 @@ pub fn plan(project: &Project) -> Result<Removal> {
 pub struct Left {
     pub uncommitted: Vec<PathBuf>,
     /// The briefs that we kept out of git until now.
-    pub unguarded: Vec<Aside>,
+    pub unguarded: Vec<FlaggedBrief>,
 }
 
 pub fn uninstall(plan: &Plan, clock: &dyn Clock) -> Result<Left> {

@@ -62,7 +62,7 @@ impl Handler<'_> {
                 self.add_cues(&mut reply, CueEvent { interrupts: true, ..occasion })?;
             }
         }
-        facts::briefs::note_step(
+        facts::briefs::record_step(
             self.project(),
             session,
             step,

@@ -1,7 +1,7 @@
 //! Standard five-field cron, on the `cron` crate.
 //!
-//! That crate wants seconds first, counts Sunday as 1, needs both day fields to match, reads `0 /20`
-//! as one field and fires twice in a repeated hour. All of the translation is here.
+//! That crate expects seconds first, counts Sunday as 1, needs both day fields to match, reads `0 /20` as one field and
+//! fires twice in a repeated hour. This module handles those differences.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub const DEFAULT: &str = "7,37 * * * *";
 const WEEKDAYS: &str = "sunday monday tuesday wednesday thursday friday saturday";
 const MONTHS: &str = "january february march april may june july august september october november december";
-/// No zone moves its clocks further than this.
+/// No time zone changes its clocks by more than this.
 const CLOCK_CHANGE: TimeDelta = TimeDelta::hours(2);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,17 +24,17 @@ pub struct Schedule {
     /// The five fields as `*` or a list of numbers, Sunday being 0.
     fields: [Option<Vec<u32>>; 5],
     /// Two when both day fields are set, since either may match.
-    either: Vec<cron::Schedule>,
+    alternatives: Vec<cron::Schedule>,
 }
 
 impl Schedule {
-    /// The schedule in `*` and numbers alone, which every cron reads alike.
+    /// The schedule using only `*` and numbers, which every cron reads the same way.
     pub fn numeric(&self) -> String {
-        self.fields.clone().map(written).join(" ")
+        self.fields.clone().map(format_field).join(" ")
     }
 
-    /// "at :07 and :37", or the expression when it has no short reading.
-    pub fn in_words(&self) -> String {
+    /// "at :07 and :37", or the expression if there is no short description.
+    pub fn describe(&self) -> String {
         match &self.fields {
             [None, None, None, None, None] => "every minute".into(),
             [Some(minutes), None, None, None, None] if minutes.len() <= 4 => {
@@ -50,20 +50,20 @@ impl Schedule {
 
     /// The first slot after `after`, by the clocks of `zone`.
     ///
-    /// As in Vixie cron, an every-hour schedule keeps its rhythm through a clock change. One with
-    /// set hours fires once in a repeated hour, and straight after a skipped one.
+    /// As in Vixie cron, an hourly schedule keeps its interval through a clock change. One with fixed hours fires once
+    /// in a repeated hour, and immediately after a skipped one.
     pub fn next_after(&self, after: DateTime<Utc>, zone: &impl TimeZone) -> DateTime<Utc> {
         let from = (after.with_timezone(zone).naive_local() - CLOCK_CHANGE).and_utc();
         let mut best = DateTime::<Utc>::MAX_UTC;
-        for schedule in &self.either {
-            let mut give_up = NaiveDateTime::MAX;
+        for schedule in &self.alternatives {
+            let mut search_end = NaiveDateTime::MAX;
             for wall in schedule.after(&from).map(|wall| wall.naive_utc()) {
-                if wall > give_up {
+                if wall > search_end {
                     break;
                 }
                 for slot in self.instants(wall, zone).into_iter().flatten().filter(|at| *at > after) {
                     best = best.min(slot);
-                    give_up = give_up.min(wall + CLOCK_CHANGE);
+                    search_end = search_end.min(wall + CLOCK_CHANGE);
                 }
             }
         }
@@ -85,11 +85,11 @@ impl Schedule {
     }
 }
 
-fn written(field: Option<Vec<u32>>) -> String {
+fn format_field(field: Option<Vec<u32>>) -> String {
     field.map_or("*".into(), |numbers| numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(","))
 }
 
-/// The numbers in a field, which lie from `low` to `high`. `names` stand for those from `low` on.
+/// Expands a field to its numbers, from `low` to `high`. `names` are aliases for the numbers starting at `low`.
 fn numbers(field: &str, low: u32, high: u32, names: &str) -> Option<BTreeSet<u32>> {
     let number = |word: &str| {
         let is_named = |name: &str| word.len() >= 3 && name.starts_with(&word.to_ascii_lowercase());
@@ -131,8 +131,8 @@ fn parse(source: &str) -> Result<Schedule> {
     };
     let unless_all = |numbers: BTreeSet<u32>, all| (numbers.len() < all).then(|| Vec::from_iter(numbers));
     let field = |field, low, high, names| {
-        let cause = "minutes are 0-59, hours 0-23, days 1-31 and months 1-12, as numbers, lists, ranges or steps";
-        numbers(field, low, high, names).map(|numbers| unless_all(numbers, (low..=high).count())).context(cause)
+        let message = "minutes are 0-59, hours 0-23, days 1-31 and months 1-12, as numbers, lists, ranges or steps";
+        numbers(field, low, high, names).map(|numbers| unless_all(numbers, (low..=high).count())).context(message)
     };
     let weekdays = numbers(weekday, 0, 7, WEEKDAYS).context("the weekday must be 0-7 or a name")?;
     let mut fields = [
@@ -147,17 +147,17 @@ fn parse(source: &str) -> Result<Schedule> {
     }
     let mut for_crate = fields.clone();
     for_crate[4].iter_mut().flatten().for_each(|day| *day += 1);
-    let [minute, hour, day, month, weekday] = for_crate.map(written);
+    let [minute, hour, day, month, weekday] = for_crate.map(format_field);
     let build =
         |day: &str, weekday: &str| cron::Schedule::from_str(&format!("0 {minute} {hour} {day} {month} {weekday}"));
-    let either = if day == "*" || weekday == "*" {
+    let alternatives = if day == "*" || weekday == "*" {
         vec![build(&day, &weekday)?]
     } else {
         vec![build(&day, "*")?, build("*", &weekday)?]
     };
     let fires = |schedule: &cron::Schedule| schedule.after(&DateTime::<Utc>::UNIX_EPOCH).next().is_some();
-    ensure!(fields[2].is_none() || either.iter().any(fires), "it never fires: that month has no such day");
-    Ok(Schedule { source: words.join(" "), fields, either })
+    ensure!(fields[2].is_none() || alternatives.iter().any(fires), "it never fires: that month has no such day");
+    Ok(Schedule { source: words.join(" "), fields, alternatives })
 }
 
 impl FromStr for Schedule {
@@ -165,7 +165,7 @@ impl FromStr for Schedule {
 
     fn from_str(source: &str) -> Result<Self, String> {
         parse(source.trim())
-            .map_err(|cause| format!("`{source}` is no usable schedule: {cause}; `{DEFAULT}` is twice an hour"))
+            .map_err(|message| format!("`{source}` is not a valid schedule: {message}; `{DEFAULT}` is twice an hour"))
     }
 }
 
@@ -221,8 +221,8 @@ mod tests {
     }
 
     #[test]
-    fn bad_schedules_are_refused_with_their_cause() {
-        for (source, cause) in [
+    fn invalid_schedules_are_rejected_with_a_reason() {
+        for (source, message) in [
             ("0 7 * * * *", "five fields"),
             ("61 * * * *", "0-59"),
             ("*/0 * * * *", "0-59"),
@@ -231,7 +231,7 @@ mod tests {
             ("0 0 30 2 *", "never fires"),
         ] {
             let error = source.parse::<Schedule>().unwrap_err();
-            assert!(error.contains(cause), "{error}");
+            assert!(error.contains(message), "{error}");
         }
     }
 
@@ -239,7 +239,7 @@ mod tests {
     fn names_become_numbers_for_other_crons() {
         let schedule: Schedule = "*/20 9 * JAN fri-sun".parse().unwrap();
         assert_eq!(schedule.numeric(), "0,20,40 9 * 1 0,5,6");
-        assert_eq!(Schedule::default().in_words(), "at :07 and :37");
+        assert_eq!(Schedule::default().describe(), "at :07 and :37");
     }
 
     fn any_field(low: u32, high: u32) -> impl Strategy<Value = String> {

@@ -2,10 +2,10 @@
 
 mod syntax;
 
-use syntax::{KEYWORDS, NESTING_LIMIT, Simple, Word};
+use syntax::{KEYWORDS, NESTING_LIMIT, SimpleCommand, Word};
 
-/// Stands for quoted text.
-const TEXT: &str = "\"\"";
+/// The placeholder for quoted text.
+const QUOTED_TEXT: &str = "\"\"";
 const SHELLS: [&str; 5] = ["sh", "bash", "zsh", "dash", "ksh"];
 /// Whatever is quoted in their arguments is text, even a single word.
 const TEXT_TOOLS: [&str; 6] = ["echo", "printf", "grep", "rg", "sed", "awk"];
@@ -28,8 +28,8 @@ const WRAPPERS: [(&str, &[&str]); 14] = [
 ];
 const GIT_OPTIONS: &[&str] = &["-C", "-c", "--git-dir", "--work-tree"];
 
-/// Each simple command, with single spaces and no quoted text, in every form that a pattern may
-/// have in mind: `sudo /bin/git -C x push >log` is also `git push`.
+/// Each simple command, with single spaces and no quoted text, in every form that a pattern might target: `sudo
+/// /bin/git -C x push >log` is also `git push`.
 pub fn commands(line: &str) -> Vec<String> {
     let mut forms = Vec::new();
     scan(line, 0, &mut forms);
@@ -39,32 +39,33 @@ pub fn commands(line: &str) -> Vec<String> {
 
 /// The unquoted words of each simple command, followed by the targets of its redirections.
 pub fn words(line: &str) -> Vec<Vec<String>> {
-    let words = |simple: Simple| {
-        let targets = simple.redirections.into_iter().map(|(_, target)| target);
-        simple.words.into_iter().chain(targets).map(|word| word.value).collect()
+    let words = |command: SimpleCommand| {
+        let targets = command.redirections.into_iter().map(|(_, target)| target);
+        command.words.into_iter().chain(targets).map(|word| word.value).collect()
     };
     syntax::simple_commands(line).unwrap_or_else(|| split_roughly(line)).into_iter().map(words).collect()
 }
 
 fn scan(line: &str, depth: usize, forms: &mut Vec<String>) {
     match (depth < NESTING_LIMIT).then(|| syntax::simple_commands(line)).flatten() {
-        Some(found) => found.into_iter().for_each(|simple| add(simple, depth, forms)),
-        None => split_roughly(line).into_iter().for_each(|simple| add(simple, NESTING_LIMIT, forms)),
+        Some(found) => found.into_iter().for_each(|command| add(command, depth, forms)),
+        None => split_roughly(line).into_iter().for_each(|command| add(command, NESTING_LIMIT, forms)),
     }
 }
 
-/// For a line that cannot be parsed. It errs towards finding too many commands, so that none passes a gate.
-fn split_roughly(line: &str) -> Vec<Simple> {
-    let simple = |part: &str| {
+/// The fallback for a line that cannot be parsed. It errs towards finding too many commands, so that none bypasses a
+/// gate.
+fn split_roughly(line: &str) -> Vec<SimpleCommand> {
+    let command = |part: &str| {
         let words = part.split_whitespace().map(|word| word.replace(['"', '\'', '\\'], ""));
         words.filter(|value| !value.is_empty()).map(|value| Word { value, quoted: false }).collect::<Vec<_>>().into()
     };
     let parts = line.split([';', '&', '|', '\n', '(', ')', '`']);
-    parts.flat_map(|part| [part].into_iter().chain(part.split(['"', '\'']))).map(simple).collect()
+    parts.flat_map(|part| [part].into_iter().chain(part.split(['"', '\'']))).map(command).collect()
 }
 
-fn add(simple: Simple, depth: usize, forms: &mut Vec<String>) {
-    let mut words = &simple.words[..];
+fn add(command: SimpleCommand, depth: usize, forms: &mut Vec<String>) {
+    let mut words = &command.words[..];
     for _ in 0..NESTING_LIMIT {
         let is_prelude = |word: &&Word| KEYWORDS.contains(&word.value.as_str()) || is_assignment(&word.value);
         words = &words[words.iter().take_while(is_prelude).count()..];
@@ -79,16 +80,23 @@ fn add(simple: Simple, depth: usize, forms: &mut Vec<String>) {
                 return;
             }
             Some(("function", _)) => arguments.get(1..).unwrap_or_default(),
-            Some(("timeout", options)) => past_options(arguments, options).get(1..).unwrap_or_default(),
-            Some((_, options)) => past_options(arguments, options),
+            Some(("timeout", options)) => skip_options(arguments, options).get(1..).unwrap_or_default(),
+            Some((_, options)) => skip_options(arguments, options),
             None => {
-                let bare = if program == "git" { past_options(arguments, GIT_OPTIONS) } else { arguments };
-                forms.extend([form(program, bare), form(program, arguments), form(&shown(first, false), arguments)]);
-                if !simple.redirections.is_empty() {
-                    let targets = simple.redirections.iter().map(|(sign, to)| format!(" {sign} {}", shown(to, false)));
+                let bare = if program == "git" { skip_options(arguments, GIT_OPTIONS) } else { arguments };
+                forms.extend([
+                    form(program, bare),
+                    form(program, arguments),
+                    form(&normalize(first, false), arguments),
+                ]);
+                if !command.redirections.is_empty() {
+                    let targets = command
+                        .redirections
+                        .iter()
+                        .map(|(operator, to)| format!(" {operator} {}", normalize(to, false)));
                     forms.push(format!("{}{}", form(program, arguments), targets.collect::<String>()));
                 }
-                if let Some(script) = script(program, arguments, &simple.input).filter(|_| depth < NESTING_LIMIT) {
+                if let Some(script) = script(program, arguments, &command.input).filter(|_| depth < NESTING_LIMIT) {
                     scan(&script, depth + 1, forms);
                 }
                 return;
@@ -114,7 +122,7 @@ fn is_assignment(word: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
-fn past_options<'a>(mut words: &'a [Word], with_value: &[&str]) -> &'a [Word] {
+fn skip_options<'a>(mut words: &'a [Word], with_value: &[&str]) -> &'a [Word] {
     while let Some(option) = words.first().filter(|word| word.value.starts_with('-')) {
         words = words.get(1 + usize::from(with_value.contains(&option.value.as_str()))..).unwrap_or_default();
     }
@@ -126,16 +134,16 @@ fn form(program: &str, arguments: &[Word]) -> String {
     for word in arguments {
         let is_text = TEXT_TOOLS.contains(&program) || matches!(previous, "-m" | "-am" | "--message");
         form.push(' ');
-        form.push_str(&shown(word, is_text));
+        form.push_str(&normalize(word, is_text));
         previous = &word.value;
     }
     form
 }
 
 /// A quoted flag or path is still a flag or path. Several words in quotes are text.
-fn shown(word: &Word, is_text: bool) -> String {
+fn normalize(word: &Word, is_text: bool) -> String {
     let hides = word.value.is_empty() || word.value.contains(char::is_whitespace) || (word.quoted && is_text);
-    if hides { TEXT.into() } else { word.value.clone() }
+    if hides { QUOTED_TEXT.into() } else { word.value.clone() }
 }
 
 #[cfg(test)]
@@ -180,7 +188,7 @@ mod tests {
     }
 
     #[test]
-    fn text_is_no_command() {
+    fn quoted_text_is_not_a_command() {
         for line in [
             "echo 'git push --force'",
             "echo git push '--force'",
@@ -202,7 +210,7 @@ mod tests {
     }
 
     #[test]
-    fn deep_nesting_is_cut_short_and_hides_nothing() {
+    fn the_nesting_limit_hides_no_command() {
         for depth in [7, 30, 150, 50_000] {
             let line = format!("echo {}{PUSH}{}", "$(echo ".repeat(depth) + "$(", ")".repeat(depth + 1));
             assert!(commands(&line).contains(&PUSH.into()), "{depth}");

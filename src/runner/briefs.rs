@@ -16,7 +16,7 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn new(facts: &Facts) -> Self {
-        let signature = facts::briefs::glance(&facts.project).map(|(signature, _)| signature);
+        let signature = facts::briefs::signature(&facts.project).map(|(signature, _)| signature);
         Self { last_poll: facts.now, signature, quiet_at: None }
     }
 
@@ -26,7 +26,7 @@ impl Watcher {
             return false;
         }
         self.last_poll = facts.now;
-        let (signature, written) = facts::briefs::glance(&facts.project).unzip();
+        let (signature, written) = facts::briefs::signature(&facts.project).unzip();
         if signature != self.signature {
             self.signature = signature;
             self.quiet_at = written.map(|written| facts.now.min(written.into()) + QUIET_TIME);

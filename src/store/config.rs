@@ -289,7 +289,7 @@ mod tests {
             ("push = true", "did you mean `git.push`?"),
             (
                 "[loop]\n\nschedule = '0 0 31 2 *'",
-                ":3: loop.schedule: `0 0 31 2 *` is no usable schedule: it never fires",
+                ":3: loop.schedule: `0 0 31 2 *` is not a valid schedule: it never fires",
             ),
             ("[agent]\nanswer_within = 3", "give its unit"),
             ("[budget]\nusd_per_day = -1", "above 0"),

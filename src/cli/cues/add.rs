@@ -76,10 +76,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         None => {
             let names: Vec<String> = library::bundled().map(|(name, _)| name).collect();
             let hint = text::did_you_mean(&name, names.iter().map(String::as_str));
-            return Err(user_error(
-                format!("the library has no `{name}`, and writing a new cue needs a terminal"),
-                hint,
-            ));
+            let message = format!("the library has no `{name}`, and writing a new cue needs a terminal");
+            return Err(user_error(message, hint));
         }
     };
     let write = || sys::fs::create_new(&path_of(&name), 0o666)?.write_all(source.as_bytes());
@@ -139,9 +137,7 @@ fn ask() -> Result<String> {
 /// Asks until the answer produces a valid cue.
 fn answer(question: &str, source: impl Fn(&str) -> String) -> Result<String> {
     let check = |answer: &String| {
-        Cue::parse(&source(answer))
-            .map(drop)
-            .map_err(|diagnostic| format!("{}; {}", diagnostic.message, diagnostic.hint))
+        Cue::parse(&source(answer)).map(drop).map_err(|error| format!("{}; {}", error.message, error.hint))
     };
     Ok(Input::new().with_prompt(question).validate_with(check).interact_text()?)
 }

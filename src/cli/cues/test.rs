@@ -45,9 +45,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut findings: Vec<Finding> = Vec::new();
     for moment in args.on.map_or_else(|| moments.collect(), |moment| vec![moment]) {
         let (prompt, step) = (args.prompt.as_deref(), step.as_ref().filter(|_| moment.is_step()));
-        let cue_event =
+        let event =
             CueEvent { prompt, step, cwd: Some(&cwd), interrupts: prompt.is_some(), ..CueEvent::new(moment, "") };
-        let (found, model_error) = simulate::event(&library, &facts, &cue_event);
+        let (found, model_error) = simulate::event(&library, &facts, &event);
         findings.extend(found);
         model_error.iter().for_each(|error| out::warning(error));
     }

@@ -1,7 +1,7 @@
-//! Keeps held-back files out of every commit, ours and the agent's `git add -A` alike.
+//! Keeps held-back files out of every commit, including the agent's `git add -A`.
 //!
-//! An untracked file is named in the clone's `info/exclude`. That cannot hide an edit to a tracked
-//! file, so git is told to skip such a file for as long as it is held back.
+//! An untracked file is listed in the clone's `info/exclude`. That cannot hide an edit to a tracked file, so such a
+//! file gets the skip-worktree flag for as long as it is held back.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
@@ -11,13 +11,12 @@ use anyhow::Result;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::list::{Kind, top};
+use super::list::{Kind, top_entry};
 use super::scan::Scanned;
 use crate::facts::Facts;
 use crate::facts::work::{self, BATCH, Index};
 use crate::git::repository::Repository;
-use crate::store::Key;
-use crate::store::Project;
+use crate::store::{Key, Project};
 use crate::sys::fs::stamp;
 use crate::{git, sys, text};
 
@@ -26,44 +25,44 @@ pub const GUARDED: Key<Guarded> = Key::new("briefs/guarded");
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Guarded {
-    /// Of the held-back files, when git was last asked about them.
+    /// A digest of the held-back files when the flags were last updated.
     signature: String,
-    /// The tracked files that git skips for us.
+    /// The tracked files on which we set the skip-worktree flag.
     skipped: Vec<String>,
 }
 
 pub fn guard(facts: &Facts) -> Result<()> {
-    facts.repository().map_or(Ok(()), |repository| keep_out(&facts.project, repository, facts.lake()))
+    facts.repository().map_or(Ok(()), |repository| sync_exclusions(&facts.project, repository, facts.lake()))
 }
 
-/// Takes our lines and flags out of the repository again.
+/// Removes our exclude lines and skip-worktree flags from the repository.
 pub fn release(project: &Project) -> Result<()> {
     let Some(repository) = Repository::find(project.root()) else { return Ok(()) };
-    keep_out(project, &repository, &[])?;
+    sync_exclusions(project, &repository, &[])?;
     exclude(&repository, std::iter::empty())?;
     sys::fs::remove(&repository.common_dir.join(EXCLUDE_LOCK))
 }
 
-/// The added and changed briefs that may be committed, from the project's root.
+/// The added and changed briefs that may be committed, relative to the project's root.
 pub fn to_commit(facts: &Facts) -> Result<Vec<PathBuf>> {
     let (project, files) = (&facts.project, facts.lake());
     let repository = facts.repository().map_err(anyhow::Error::msg)?;
-    keep_out(project, repository, files)?;
-    let fit: HashSet<&Path> =
+    sync_exclusions(project, repository, files)?;
+    let allowed: HashSet<&Path> =
         files.iter().filter(|it| it.content.held.is_none()).map(|it| it.file.path.as_path()).collect();
-    if fit.is_empty() {
+    if allowed.is_empty() {
         return Ok(Vec::new());
     }
     let changes = work::changes(repository, &project.git())?;
-    Ok(changes.into_iter().map(|change| change.path).filter(|path| fit.contains(path.as_path())).collect())
+    Ok(changes.into_iter().map(|change| change.path).filter(|path| allowed.contains(path.as_path())).collect())
 }
 
-/// Those worth a word to the person, each with its reason. One that they committed anyway is not.
+/// The held-back files to report to the user, with reasons. Those that the user committed anyway are omitted.
 pub(super) fn held_back<'a>(facts: &Facts, files: &'a [Scanned]) -> Vec<(&'a Scanned, String)> {
-    let told = files.iter().filter(|it| it.file.kind != Kind::Litter && !it.is_arriving);
-    // One that cannot be read is reported as that.
-    let told = told.filter(|it| it.content.unreadable.is_none());
-    let mut held: Vec<_> = told.filter_map(|it| Some((it, it.content.held.clone()?))).collect();
+    let reportable = files.iter().filter(|it| it.file.kind != Kind::SystemFile && !it.is_arriving);
+    // Unreadable files are reported separately.
+    let reportable = reportable.filter(|it| it.content.unreadable.is_none());
+    let mut held: Vec<_> = reportable.filter_map(|it| Some((it, it.content.held.clone()?))).collect();
     if !held.is_empty()
         && let (Ok(index), Ok(changes)) = (facts.index(), facts.changes())
     {
@@ -77,7 +76,7 @@ pub(super) fn held_back<'a>(facts: &Facts, files: &'a [Scanned]) -> Vec<(&'a Sca
     held
 }
 
-fn keep_out(project: &Project, repository: &Repository, files: &[Scanned]) -> Result<()> {
+fn sync_exclusions(project: &Project, repository: &Repository, files: &[Scanned]) -> Result<()> {
     let held = || files.iter().filter(|it| it.content.held.is_some()).map(|it| &it.file);
     // `git add -A` would commit a worktree inside the project as a broken submodule.
     let worktrees = repository.worktrees();
@@ -94,11 +93,11 @@ fn keep_out(project: &Project, repository: &Repository, files: &[Scanned]) -> Re
     Ok(())
 }
 
-/// The held-back files, or their folder if it has no others: git tries each pattern on each file.
+/// The held-back files, or their folder if it contains no others, since git tries each pattern on each file.
 fn fewest_paths(files: &[Scanned]) -> impl Iterator<Item = &Path> {
     let mut entries: BTreeMap<&str, Vec<&Scanned>> = BTreeMap::new();
     for scanned in files {
-        entries.entry(top(&scanned.file.name)).or_default().push(scanned);
+        entries.entry(top_entry(&scanned.file.name)).or_default().push(scanned);
     }
     entries.into_values().flat_map(|files| {
         let held = files.iter().copied().filter(|it| it.content.held.is_some());
@@ -124,7 +123,7 @@ fn exclude<'a>(repository: &Repository, paths: impl Iterator<Item = &'a Path>) -
             new.extend(new.last().filter(|last| **last != b'\n').map(|_| b'\n'));
             new.extend([opening.as_bytes(), &patterns, closing.as_bytes()].concat());
         }
-        // A block that has lost its closing line loses its opening one, and the lines after it stay.
+        // If a block's closing line is missing, remove only its opening line and keep the lines after it.
         new.extend(old[end..].strip_prefix(opening.as_bytes()).unwrap_or(&old[end..]));
         (new != old).then_some(new)
     };
@@ -135,7 +134,7 @@ fn exclude<'a>(repository: &Repository, paths: impl Iterator<Item = &'a Path>) -
     rewritten().map_or(Ok(()), |new| sys::fs::replace(&file.canonicalize().unwrap_or(file.clone()), &new, 0o644))
 }
 
-/// A line that matches this path alone.
+/// A gitignore line that matches only this path.
 fn pattern(path: &Path) -> Vec<u8> {
     let escaped = sys::fs::path_bytes(path).iter().flat_map(|byte| match byte {
         b'\n' | b'\r' => vec![b'?'],
@@ -145,8 +144,8 @@ fn pattern(path: &Path) -> Vec<u8> {
     [b'/'].into_iter().chain(escaped).chain([b'\n']).collect()
 }
 
-/// Has git skip the tracked files whose edits are `held`, and look again at those that we skipped
-/// `before` and now may commit. Returns the names of the skipped ones.
+/// Sets skip-worktree on the tracked files whose edits are `held`, and clears it on those flagged `before` that may now
+/// be committed. Returns the names of the flagged files.
 fn skip_edits(
     project: &Project,
     repository: &Repository,
@@ -156,17 +155,17 @@ fn skip_edits(
     let git = project.git();
     let index = Index::read(repository, &git)?;
     let name = |path: &Path| path.to_string_lossy().into_owned();
-    let (skipped, watched): (Vec<_>, Vec<_>) = index.files().partition(|file| file.is_skipped);
-    let (mut kept, mut freed): (Vec<&Path>, Vec<&Path>) =
+    let (skipped, unflagged): (Vec<_>, Vec<_>) = index.files().partition(|file| file.is_skipped);
+    let (mut kept, mut released): (Vec<&Path>, Vec<&Path>) =
         skipped.iter().map(|file| file.path).partition(|path| held.contains(path));
-    freed.retain(|path| before.contains(&name(path)));
-    let mut edited: Vec<&Path> = watched.iter().map(|file| file.path).filter(|path| held.contains(path)).collect();
+    released.retain(|path| before.contains(&name(path)));
+    let mut edited: Vec<&Path> = unflagged.iter().map(|file| file.path).filter(|path| held.contains(path)).collect();
     if !edited.is_empty() {
         let changes = work::changes(repository, &git)?;
         let unstaged: HashSet<&Path> = changes.iter().filter(|it| !it.is_staged).map(|it| it.path.as_path()).collect();
         edited.retain(|path| unstaged.contains(path));
     }
-    for (flag, paths) in [("--skip-worktree", &edited), ("--no-skip-worktree", &freed)] {
+    for (flag, paths) in [("--skip-worktree", &edited), ("--no-skip-worktree", &released)] {
         for batch in paths.chunks(BATCH) {
             git::output(git.command(["update-index", flag, "--"]).args(batch))?;
         }

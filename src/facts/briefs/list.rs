@@ -1,4 +1,4 @@
-//! The files in data_lake/, known by their names and stamps alone.
+//! Lists the files in data_lake/ by name and stamp, without reading them.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, Metadata};
@@ -8,17 +8,20 @@ use std::time::Duration;
 use walkdir::WalkDir;
 
 use crate::store::{DATA_LAKE, Project};
+use crate::sys;
 use crate::sys::fs::stamp;
 
+/// The name that stands for data_lake/ itself.
+pub const WHOLE_LAKE: &str = "./";
 /// A folder with more files than this is one brief, which is neither read nor committed.
 pub const FOLDER_LIMIT: usize = 20_000;
-/// A file is whole once nothing has written to it for this long.
-const QUIET: Duration = Duration::from_millis(500);
-/// A writer that has paused for longer than this is no longer waited for.
-const STALLED: Duration = Duration::from_secs(60);
+/// A file is complete once nothing has written to it for this long.
+const SETTLE_TIME: Duration = Duration::from_millis(500);
+/// The longest time to wait for a writer that has paused.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 const GIT_FILES: [&str; 4] = [".gitkeep", ".keep", ".gitignore", ".gitattributes"];
-const SYSTEM_LITTER: [&str; 9] =
+const SYSTEM_FILES: [&str; 9] =
     [".ds_store", "thumbs.db", "desktop.ini", "__macosx", "__pycache__", ".directory", ".localized", "icon\r", ".git"];
 const PARTIAL: [&str; 7] = [".crdownload", ".part", ".partial", ".download", ".opdownload", ".filepart", ".!qb"];
 
@@ -28,21 +31,21 @@ pub enum Kind {
     /// A symbolic link, with the metadata of its target if it has one.
     Link,
     Repository,
-    /// Past [`FOLDER_LIMIT`].
+    /// A folder with more than [`FOLDER_LIMIT`] files.
     HugeFolder,
     /// A browser's unfinished download.
     Partial,
     /// An editor's lock, backup or swap file.
     Temporary,
-    /// What the system leaves behind, which nobody need hear of.
-    Litter,
+    /// A file that the operating system leaves behind, which is never reported.
+    SystemFile,
 }
 
 #[derive(Clone, Debug)]
 pub struct Listed {
-    /// From data_lake/, for people and records.
+    /// Relative to data_lake/.
     pub name: String,
-    /// From the project's root.
+    /// Relative to the project's root.
     pub path: PathBuf,
     pub kind: Kind,
     pub metadata: Metadata,
@@ -50,7 +53,7 @@ pub struct Listed {
 
 impl Listed {
     pub fn is_brief(&self) -> bool {
-        !matches!(self.kind, Kind::Partial | Kind::Temporary | Kind::Litter)
+        !matches!(self.kind, Kind::Partial | Kind::Temporary | Kind::SystemFile)
     }
 
     /// How long ago it was written; zero for a time in the future.
@@ -59,8 +62,8 @@ impl Listed {
     }
 }
 
-/// The entry of data_lake/ that holds the file `name`.
-pub fn top(name: &str) -> &str {
+/// The top-level entry of data_lake/ that contains the file `name`.
+pub fn top_entry(name: &str) -> &str {
     name.split('/').next().unwrap_or(name)
 }
 
@@ -72,8 +75,7 @@ pub fn list(project: &Project) -> Vec<Listed> {
 /// Only the entries of data_lake/ whose names are `wanted`.
 pub fn list_where(project: &Project, wanted: impl Fn(&str) -> bool) -> Vec<Listed> {
     let lake = project.path(DATA_LAKE);
-    let entries = lake.read_dir().into_iter().flatten().flatten();
-    let entries = entries.filter(|entry| wanted(&entry.file_name().to_string_lossy()));
+    let entries = sys::fs::entries(&lake).filter(|entry| wanted(&entry.file_name().to_string_lossy()));
     let mut files: Vec<Listed> = entries.flat_map(|entry| list_entry(&lake, &entry.path())).collect();
     files.sort_unstable_by(|a, b| a.name.cmp(&b.name));
     files
@@ -91,7 +93,7 @@ fn list_entry(lake: &Path, entry: &Path) -> Vec<Listed> {
         let found = match found {
             Ok(found) => found,
             Err(error) => {
-                // Reading it will say what is wrong.
+                // The error is reported when the file is read.
                 files.extend(error.path().and_then(|path| listed(path, Kind::File)));
                 continue;
             }
@@ -118,8 +120,8 @@ fn list_entry(lake: &Path, entry: &Path) -> Vec<Listed> {
 fn kind_by_name(name: &str) -> Option<Kind> {
     let starts = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
     let ends = |ends: &[&str]| ends.iter().any(|end| name.ends_with(end));
-    if SYSTEM_LITTER.contains(&name) || starts(&["._", ".trash", ".nfs"]) || ends(&[":zone.identifier"]) {
-        Some(Kind::Litter)
+    if SYSTEM_FILES.contains(&name) || starts(&["._", ".trash", ".nfs"]) || ends(&[":zone.identifier"]) {
+        Some(Kind::SystemFile)
     } else if ends(&PARTIAL) || starts(&[".com.google.chrome.", ".syncthing."]) {
         Some(Kind::Partial)
     } else {
@@ -129,24 +131,24 @@ fn kind_by_name(name: &str) -> Option<Kind> {
     }
 }
 
-/// The names of those `unknown` files that are still being written. A file written just now is
-/// watched until it has been quiet for a moment, so one that is whole never misses its tick.
+/// The names of the `unknown` files that are still being written. Waits briefly for a file that was just written, so
+/// that a complete one never misses its tick.
 pub fn still_growing(project: &Project, all: &[Listed], unknown: &[&Listed]) -> HashSet<String> {
-    let recent: Vec<&Listed> = unknown.iter().copied().filter(|file| file.age() < STALLED).collect();
+    let recent: Vec<&Listed> = unknown.iter().copied().filter(|file| file.age() < STALL_TIMEOUT).collect();
     let Some(youngest) = recent.iter().map(|file| file.age()).min() else { return HashSet::new() };
-    std::thread::sleep(QUIET.saturating_sub(youngest));
+    std::thread::sleep(SETTLE_TIME.saturating_sub(youngest));
 
-    let entries: HashSet<&str> = recent.iter().map(|file| top(&file.name)).collect();
+    let entries: HashSet<&str> = recent.iter().map(|file| top_entry(&file.name)).collect();
     let later = list_where(project, |name| entries.contains(name));
     let earlier: HashSet<&str> = all.iter().map(|file| file.name.as_str()).collect();
     let arrivals = later.iter().filter(|file| file.is_brief() && !earlier.contains(file.name.as_str()));
-    let filling: HashSet<&str> = arrivals.map(|file| top(&file.name)).collect();
+    let filling: HashSet<&str> = arrivals.map(|file| top_entry(&file.name)).collect();
     let stamps: HashMap<&str, String> = later.iter().map(|file| (file.name.as_str(), stamp(&file.metadata))).collect();
     let open = open_for_writing(&project.path(DATA_LAKE));
     let is_growing = |file: &Listed| {
-        let has_moved = || stamps.get(file.name.as_str()) != Some(&stamp(&file.metadata));
-        let is_recent = file.age() < STALLED && entries.contains(top(&file.name));
-        filling.contains(top(&file.name)) || (is_recent && (has_moved() || open.contains(&file.name)))
+        let has_changed = || stamps.get(file.name.as_str()) != Some(&stamp(&file.metadata));
+        let is_recent = file.age() < STALL_TIMEOUT && entries.contains(top_entry(&file.name));
+        filling.contains(top_entry(&file.name)) || (is_recent && (has_changed() || open.contains(&file.name)))
     };
     unknown.iter().filter(|file| is_growing(file)).map(|file| file.name.clone()).collect()
 }
@@ -154,11 +156,11 @@ pub fn still_growing(project: &Project, all: &[Listed], unknown: &[&Listed]) -> 
 /// Finds a copy that has paused. Only Linux has `/proc`; elsewhere this finds none.
 fn open_for_writing(lake: &Path) -> HashSet<String> {
     let lake = lake.canonicalize().unwrap_or(lake.into());
-    let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let entries = |folder: PathBuf| sys::fs::entries(&folder).map(|entry| entry.path());
     let descriptors = entries("/proc".into()).flat_map(|process| entries(process.join("fd")));
     let written = descriptors.filter_map(|descriptor| {
         let name = fs::read_link(&descriptor).ok()?.strip_prefix(&lake).ok()?.to_string_lossy().into_owned();
-        (crate::sys::fs::mode(&descriptor.symlink_metadata().ok()?) & 0o200 != 0).then_some(name)
+        (sys::fs::mode(&descriptor.symlink_metadata().ok()?) & 0o200 != 0).then_some(name)
     });
     written.collect()
 }

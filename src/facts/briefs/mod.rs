@@ -1,15 +1,13 @@
 //! Briefs: what is new in data_lake/, and what stays out of git. The user's files are only read.
 
+mod docx;
 mod guard;
 mod list;
 mod mention;
 mod scan;
 mod turn;
-mod word;
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::time::SystemTime;
 
 use serde::Serialize;
@@ -17,22 +15,20 @@ use serde::Serialize;
 use super::Facts;
 use super::document::is_prose;
 use super::seen::{self, Sighting};
+use crate::error::OrLog;
 use crate::store::Project;
 use crate::sys::fs::stamp;
 use crate::text;
 pub use guard::{GUARDED, guard, release, to_commit};
-use list::{Kind, top};
+use list::{Kind, WHOLE_LAKE, top_entry};
 pub(super) use scan::{Scanned, scan};
-pub use turn::{MISSES, OWN_WRITES, announced, before_step, note_step, turn_ended};
+use turn::SUMMARY_LIMIT;
+pub use turn::{MISSES, OWN_WRITES, announced, before_step, record_step, turn_ended};
 
 /// More new files than this in one folder are announced as that folder.
-const FILES_NAMED: usize = 5;
-/// The same for the files that lie in data_lake/ itself.
-const LOOSE_FILES_NAMED: usize = 100;
-/// The summary names this many briefs; the rest have their turn later.
-const SHOWN: usize = 12;
-/// Stands for data_lake/ itself.
-const WHOLE_LAKE: &str = "./";
+const FOLDER_GROUP_THRESHOLD: usize = 5;
+/// The same limit for files directly in data_lake/.
+const ROOT_GROUP_THRESHOLD: usize = 100;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Briefs {
@@ -40,38 +36,40 @@ pub struct Briefs {
     /// One line, such as `pricing.md (4 KB), scans/ (120 files, 9 MB)`.
     pub summary: String,
     /// Kept out of git.
-    pub held_back: Vec<Aside>,
-    /// Those that the agent keeps ignoring or cannot read. They cause no tick.
-    pub ignored: Vec<Aside>,
+    pub held_back: Vec<FlaggedBrief>,
+    /// Briefs that the agent keeps ignoring or cannot read. They do not trigger a tick.
+    pub ignored: Vec<FlaggedBrief>,
     /// Still being copied or downloaded.
     pub arriving: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Brief {
-    /// From data_lake/. A folder's ends in `/`.
+    /// Relative to data_lake/. A folder's name ends in `/`.
     pub name: String,
     pub size: u64,
     pub files: usize,
     /// An earlier version was seen.
     pub changed: bool,
-    /// Where its text is, if it had to be converted.
+    /// The path of its text, if it had to be converted.
     pub text: Option<String>,
     /// Each file's name and digest.
     #[serde(skip)]
     digests: Vec<(String, String)>,
 }
 
+/// A brief that is held back or ignored, with the reason.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Aside {
+pub struct FlaggedBrief {
     pub name: String,
-    pub why: String,
+    #[serde(rename = "why")]
+    pub reason: String,
 }
 
-impl Aside {
-    /// It goes by itself, when an editor closes.
+impl FlaggedBrief {
+    /// Whether it is an editor's temporary file, which disappears when the editor closes.
     pub fn is_temporary(&self) -> bool {
-        self.why.ends_with(scan::TEMPORARY)
+        self.reason.ends_with(scan::TEMPORARY)
     }
 }
 
@@ -87,13 +85,13 @@ pub(super) fn compute(facts: &Facts) -> Briefs {
         if was_ignored == Some(false) || own.get(&file.name) == Some(&stamp(&file.metadata)) {
             continue;
         }
-        if let Some(why) = &content.unreadable {
-            ignored.push((scanned, why.clone()));
+        if let Some(reason) = &content.unreadable {
+            ignored.push((scanned, reason.clone()));
         } else if content.digest.is_empty() {
             // Inside a folder, an empty file is nothing unusual.
             ignored.extend((!file.name.contains('/')).then(|| (scanned, "it is empty".into())));
         } else if was_ignored == Some(true) {
-            ignored.push((scanned, format!("it was announced in {} turns, and never opened", turn::CHANCES)));
+            ignored.push((scanned, format!("it was announced in {} turns, and never opened", turn::MAX_MISSES)));
         } else {
             new.push(scanned);
         }
@@ -103,23 +101,23 @@ pub(super) fn compute(facts: &Facts) -> Briefs {
     Briefs {
         summary: summary(&new),
         new,
-        held_back: asides(guard::held_back(facts, files)),
-        ignored: asides(ignored),
+        held_back: flagged_briefs(guard::held_back(facts, files)),
+        ignored: flagged_briefs(ignored),
         arriving,
     }
 }
 
-/// Gives each file its own name, or its folder's where there are many.
+/// Groups files by folder where a folder has many, and otherwise keeps each under its own name.
 fn grouped<'a>(files: impl IntoIterator<Item = &'a Scanned>) -> BTreeMap<String, Vec<&'a Scanned>> {
     let mut folders: BTreeMap<String, Vec<&Scanned>> = BTreeMap::new();
     for scanned in files {
         let name = &scanned.file.name;
-        let folder = if name.contains('/') { format!("{}/", top(name)) } else { WHOLE_LAKE.into() };
+        let folder = if name.contains('/') { format!("{}/", top_entry(name)) } else { WHOLE_LAKE.into() };
         folders.entry(folder).or_default().push(scanned);
     }
     let mut groups = BTreeMap::new();
     for (folder, files) in folders {
-        if files.len() > if folder == WHOLE_LAKE { LOOSE_FILES_NAMED } else { FILES_NAMED } {
+        if files.len() > if folder == WHOLE_LAKE { ROOT_GROUP_THRESHOLD } else { FOLDER_GROUP_THRESHOLD } {
             groups.insert(folder, files);
             continue;
         }
@@ -130,20 +128,20 @@ fn grouped<'a>(files: impl IntoIterator<Item = &'a Scanned>) -> BTreeMap<String,
     groups
 }
 
-fn asides(files: Vec<(&Scanned, String)>) -> Vec<Aside> {
+fn flagged_briefs(files: Vec<(&Scanned, String)>) -> Vec<FlaggedBrief> {
     let mut by_reason: BTreeMap<String, Vec<&Scanned>> = BTreeMap::new();
-    for (scanned, why) in files {
-        by_reason.entry(why).or_default().push(scanned);
+    for (scanned, reason) in files {
+        by_reason.entry(reason).or_default().push(scanned);
     }
-    let mut asides = Vec::new();
-    for (why, files) in by_reason {
-        asides.extend(grouped(files).into_iter().map(|(name, files)| match files.len() {
-            1 => Aside { name, why: why.clone() },
-            count => Aside { name, why: format!("{count} files, each because {why}") },
+    let mut flagged_briefs = Vec::new();
+    for (reason, files) in by_reason {
+        flagged_briefs.extend(grouped(files).into_iter().map(|(name, files)| match files.len() {
+            1 => FlaggedBrief { name, reason: reason.clone() },
+            count => FlaggedBrief { name, reason: format!("{count} files, each because {reason}") },
         }));
     }
-    asides.sort_by(|a, b| a.name.cmp(&b.name));
-    asides
+    flagged_briefs.sort_by(|a, b| a.name.cmp(&b.name));
+    flagged_briefs
 }
 
 impl Brief {
@@ -168,19 +166,19 @@ impl Brief {
         notes.push(if self.size > 0 { text::size(self.size) } else { "a folder".into() });
         notes.extend(self.changed.then(|| "changed".into()));
         notes.extend(self.text.as_ref().map(|path| format!("its text is in {path}")));
-        // A name may hold anything, and has to stay on its line.
+        // A name may contain any character, and must stay on one line.
         text::plain(&format!("{} ({})", self.name, notes.join(", "))).replace('\n', "\\n")
     }
 }
 
 fn summary(new: &[Brief]) -> String {
-    let mut parts: Vec<String> = new.iter().take(SHOWN).map(Brief::describe).collect();
-    parts.extend((new.len() > SHOWN).then(|| format!("and {} more", new.len() - SHOWN)));
+    let mut parts: Vec<String> = new.iter().take(SUMMARY_LIMIT).map(Brief::describe).collect();
+    parts.extend((new.len() > SUMMARY_LIMIT).then(|| format!("and {} more", new.len() - SUMMARY_LIMIT)));
     parts.join(", ")
 }
 
-/// A signature of the briefs, and when one was last written. It reads no file. `None` if there are none.
-pub fn glance(project: &Project) -> Option<(String, SystemTime)> {
+/// A signature of the briefs and the time of the latest write, or `None` if there are none. It reads no files.
+pub fn signature(project: &Project) -> Option<(String, SystemTime)> {
     let mut files = list::list(project);
     files.retain(list::Listed::is_brief);
     let last_write = files.iter().filter_map(|file| file.metadata.modified().ok()).max()?;
@@ -188,22 +186,21 @@ pub fn glance(project: &Project) -> Option<(String, SystemTime)> {
     Some((text::digest(stamps), last_write.min(SystemTime::now())))
 }
 
-/// The start of each brief that is text or a Word file, prose first, and then those nearest
-/// to the top of data_lake/. So a heap of pictures or data crowds out no instructions.
+/// The start of each text or Word brief: prose first, then those nearest the top of data_lake/, so that many images or
+/// data files cannot crowd out the instructions.
 pub fn texts(project: &Project) -> Vec<(String, String)> {
     const FILES: usize = 200;
     const BYTES_EACH: usize = 256 << 10;
     let mut files = list::list(project);
     files.retain(|file| matches!(file.kind, Kind::File | Kind::Link) && file.metadata.is_file());
-    files.sort_by_key(|file| (!is_prose(&file.path) && !word::is_word(&file.path), file.name.matches('/').count()));
+    files.sort_by_key(|file| (!is_prose(&file.path) && !docx::is_word(&file.path), file.name.matches('/').count()));
     let read = |file: list::Listed| {
         let path = project.path(&file.path);
-        if word::is_word(&path) {
-            return Some((file.name, text::clip(&word::text(&path).ok()?, BYTES_EACH)));
+        if docx::is_word(&path) {
+            return Some((file.name, text::clip(&docx::text(&path).or_log("read a Word brief")?, BYTES_EACH)));
         }
-        let mut bytes = Vec::new();
-        File::open(path).ok()?.take(BYTES_EACH as u64).read_to_end(&mut bytes).ok()?;
-        // A character cut in two would make UTF-8 look like another encoding.
+        let mut bytes = text::read_head(&path, BYTES_EACH as u64).or_log("read a brief")?;
+        // A truncated character would make UTF-8 look like another encoding.
         if let Err(cut) = str::from_utf8(&bytes)
             && cut.error_len().is_none()
         {

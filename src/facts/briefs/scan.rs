@@ -1,14 +1,15 @@
-//! What each file in data_lake/ holds. A file is read once for each change.
+//! Inspects the contents of each file in data_lake/. A file is read again only when it changes.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
+use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::docx;
 use super::list::{self, FOLDER_LIMIT, Kind, Listed};
-use super::word;
 use crate::error::OrLog;
 use crate::git::repository::Repository;
 use crate::store::config::Config;
@@ -16,13 +17,13 @@ use crate::store::{LOCAL, Project, cache};
 use crate::sys::fs::{is_stamp_reliable, stamp};
 use crate::{sys, text, transcript};
 
-/// A file past this size is announced, but neither searched for secrets nor committed.
+/// A larger file is announced, but neither searched for secrets nor committed.
 const FILE_LIMIT: u64 = 25 << 20;
-/// A folder whose files come to more than this is not committed.
+/// A folder whose files total more than this is not committed.
 const FOLDER_SIZE_LIMIT: u64 = 250 << 20;
 pub const TEMPORARY: &str = "it is an editor's temporary file";
-const SAMPLE: u64 = 1 << 16;
-/// Guessing an encoding is slow, so longer text is taken as it is.
+const SAMPLE_SIZE: u64 = 1 << 16;
+/// Detecting an encoding is slow, so longer text is assumed to be UTF-8.
 const DECODE_LIMIT: usize = 4 << 20;
 const SECRET_NAMES: [&str; 12] = [
     ".env",
@@ -38,12 +39,12 @@ const SECRET_NAMES: [&str; 12] = [
     "id_ed25519",
     "token.json",
 ];
-const SECRET_ENDINGS: [&str; 7] = [".env", ".p12", ".pfx", ".jks", ".keystore", ".kdbx", ".ppk"];
+const SECRET_EXTENSIONS: [&str; 7] = [".env", ".p12", ".pfx", ".jks", ".keystore", ".kdbx", ".ppk"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Content {
-    /// The same whatever line ends a checkout gives it. Empty if there is nothing to announce.
+    /// Independent of line endings. Empty if there is nothing to announce.
     pub digest: String,
     /// Why it stays out of git.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -69,9 +70,9 @@ struct Cache {
     files: BTreeMap<String, (String, Content)>,
 }
 
-/// Where the text of a Word file, or of one in another encoding, is kept: from the project's root.
+/// The path, from the project's root, of the converted text of a Word file or a file in another encoding.
 pub fn text_path(name: &str) -> String {
-    // The longest file name has to leave room for the ending.
+    // Leave room for the extension within the file name limit.
     let name = if name.len() > 240 { text::digest(name) } else { name.into() };
     format!("{LOCAL}/briefs/text/{name}.txt")
 }
@@ -94,25 +95,26 @@ pub fn scan(project: &Project, config: &Config) -> Vec<Scanned> {
     let growing = list::still_growing(project, &files, &files.iter().filter(is_unknown).collect::<Vec<_>>());
     let mut folder_sizes: BTreeMap<String, u64> = BTreeMap::new();
     for file in files.iter().filter(|file| file.kind == Kind::File && file.metadata.len() <= FILE_LIMIT) {
-        *folder_sizes.entry(list::top(&file.name).into()).or_default() += file.metadata.len();
+        *folder_sizes.entry(list::top_entry(&file.name).into()).or_default() += file.metadata.len();
     }
     let scanned = files.into_iter().map(|file| {
         let is_arriving = file.kind == Kind::Partial || growing.contains(&file.name);
-        let too_much = folder_sizes.get(list::top(&file.name)).is_some_and(|size| *size > FOLDER_SIZE_LIMIT);
+        let is_folder_too_large =
+            folder_sizes.get(list::top_entry(&file.name)).is_some_and(|size| *size > FOLDER_SIZE_LIMIT);
         let mut content = match cache.files.get(&file.name) {
             _ if is_arriving => held("it is still arriving"),
             Some((_, content)) => content.clone(),
             _ => {
-                let is_sure = is_stamp_reliable(&file.metadata);
+                let is_reliable = is_stamp_reliable(&file.metadata);
                 let content = inspect(project, config, &file);
-                if is_sure && file.is_brief() && file.kind != Kind::Repository {
+                if is_reliable && file.is_brief() && file.kind != Kind::Repository {
                     cache.files.insert(file.name.clone(), (stamp(&file.metadata), content.clone()));
                     is_stale = true;
                 }
                 content
             }
         };
-        if too_much && !is_arriving {
+        if is_folder_too_large && !is_arriving {
             content.held =
                 Some(format!("its folder is too large: past the limit of {}", text::size(FOLDER_SIZE_LIMIT)));
         }
@@ -125,46 +127,42 @@ pub fn scan(project: &Project, config: &Config) -> Vec<Scanned> {
     scanned
 }
 
-fn held(why: &str) -> Content {
-    Content { held: Some(why.into()), ..Content::default() }
-}
-
-fn short_digest(bytes: impl AsRef<[u8]>) -> String {
-    text::digest(bytes)[..16].into()
+fn held(reason: &str) -> Content {
+    Content { held: Some(reason.into()), ..Content::default() }
 }
 
 fn inspect(project: &Project, config: &Config, file: &Listed) -> Content {
     let path = project.path(&file.path);
-    let whole = |mark: String, why: &str| Content { digest: short_digest(mark), ..held(why) };
+    let opaque = |identity: String, reason: &str| Content { digest: text::short_digest(identity), ..held(reason) };
     let read = || {
         read(project, config, file).unwrap_or_else(|error| {
-            let why = format!("it cannot be read: {error}");
-            Content { unreadable: Some(why.clone()), ..held(&why) }
+            let reason = format!("it cannot be read: {error}");
+            Content { unreadable: Some(reason.clone()), ..held(&reason) }
         })
     };
     match file.kind {
         Kind::File => read(),
-        Kind::Link if file.metadata.is_dir() => whole(format!("{:?}", fs::read_link(path).ok()), "it is a link"),
+        Kind::Link if file.metadata.is_dir() => opaque(format!("{:?}", fs::read_link(path).ok()), "it is a link"),
         Kind::Link => Content { held: Some("it is a link".into()), ..read() },
         Kind::Repository => {
-            let head = Repository::find(&path).and_then(|repository| repository.head().ok().flatten());
-            whole(head.unwrap_or_default(), "it is a git repository")
+            let head = Repository::find(&path)
+                .and_then(|repository| repository.head().or_log("read a brief's HEAD").flatten());
+            opaque(head.unwrap_or_default(), "it is a git repository")
         }
-        Kind::HugeFolder => whole(String::new(), &format!("it holds more than {FOLDER_LIMIT} files")),
+        Kind::HugeFolder => opaque(String::new(), &format!("it holds more than {FOLDER_LIMIT} files")),
         Kind::Temporary => held(TEMPORARY),
-        Kind::Partial | Kind::Litter => held("it is litter"),
+        Kind::Partial | Kind::SystemFile => held("it is a system file"),
     }
 }
 
 fn read(project: &Project, config: &Config, file: &Listed) -> io::Result<Content> {
     let (path, size) = (project.path(&file.path), file.metadata.len());
     if !file.metadata.is_file() {
-        // A folder or a broken link has an error of its own; opening a pipe would hang.
+        // A folder or a broken link has its own error, and opening a pipe would hang.
         let cause = if file.metadata.is_dir() { path.read_dir().err() } else { path.metadata().err() };
         return Err(cause.unwrap_or_else(|| io::Error::other("not a regular file")));
     }
-    let mut bytes = Vec::new();
-    File::open(&path)?.take(if size > FILE_LIMIT { SAMPLE } else { FILE_LIMIT }).read_to_end(&mut bytes)?;
+    let mut bytes = text::read_head(&path, if size > FILE_LIMIT { SAMPLE_SIZE } else { FILE_LIMIT })?;
     let mut content = Content::default();
     let plain = plain_text(&bytes).filter(|_| size <= FILE_LIMIT);
     if size > FILE_LIMIT {
@@ -172,30 +170,32 @@ fn read(project: &Project, config: &Config, file: &Listed) -> io::Result<Content
         bytes.extend(size.to_le_bytes());
     }
     if size > 0 {
-        content.digest = short_digest(plain.as_ref().map_or(bytes.as_slice(), String::as_bytes));
+        content.digest = text::short_digest(plain.as_ref().map_or(bytes.as_slice(), String::as_bytes));
     }
 
-    let (words, is_converted) = match word::is_word(&path).then(|| word::text(&path)) {
-        Some(Ok(words)) => (Some(words), true),
+    let (text, is_converted) = match docx::is_word(&path).then(|| docx::text(&path)) {
+        Some(Ok(text)) => (Some(text), true),
         Some(Err(error)) if plain.is_none() => {
             content.unreadable = Some(format!("its text cannot be read ({error}); save it again as .docx or PDF"));
             (None, false)
         }
         _ => (plain, str::from_utf8(&bytes).is_err()),
     };
-    if let Some(words) = words.as_ref().filter(|_| is_converted) {
-        let redacted = transcript::redact(config, words);
-        content.converted = sys::fs::replace(&project.path(text_path(&file.name)), redacted.as_bytes(), 0o600).is_ok();
+    if let Some(text) = text.as_ref().filter(|_| is_converted) {
+        let redacted = transcript::redact(config, text);
+        content.converted = sys::fs::replace(&project.path(text_path(&file.name)), redacted.as_bytes(), 0o600)
+            .or_log("save a brief's text")
+            .is_some();
     }
     let secret = if has_secret_name(&path) {
         Some("its name suggests a secret")
     } else {
-        let words = words.or_else(|| text_among_zeros(&bytes));
-        words.filter(|words| transcript::holds_secret(config, words)).map(|_| "it seems to hold a secret")
+        let text = text.or_else(|| text_without_nuls(&bytes));
+        text.filter(|text| transcript::holds_secret(config, text)).map(|_| "it seems to hold a secret")
     };
-    if let Some(why) = secret {
-        content.held = Some(why.into());
-        // The digest is committed, and a whole one would confirm a guess at a short secret.
+    if let Some(reason) = secret {
+        content.held = Some(reason.into());
+        // The digest is committed, and a full one would let an attacker confirm a guess at a short secret.
         content.digest.truncate(4);
     }
     Ok(content)
@@ -205,12 +205,18 @@ fn read(project: &Project, config: &Config, file: &Listed) -> io::Result<Content
 pub fn plain_text(bytes: &[u8]) -> Option<String> {
     let has_bom = encoding_rs::Encoding::for_bom(bytes).is_some();
     let is_binary = bytes.starts_with(b"%PDF") || (!has_bom && bytes.iter().take(8000).any(|byte| *byte == 0));
-    let is_quick = has_bom || bytes.len() <= DECODE_LIMIT || str::from_utf8(bytes).is_ok();
-    (!is_binary).then(|| if is_quick { text::decode(bytes) } else { String::from_utf8_lossy(bytes).into() })
+    if is_binary {
+        return None;
+    }
+    Some(match String::from_utf8_lossy(bytes) {
+        _ if has_bom || bytes.len() <= DECODE_LIMIT => text::decode(bytes),
+        Cow::Borrowed(valid) => text::normalize_newlines(valid),
+        Cow::Owned(lossy) => lossy,
+    })
 }
 
-/// UTF-16 with no BOM, or a log with stray zeros, looks binary and may hold a secret all the same.
-fn text_among_zeros(bytes: &[u8]) -> Option<String> {
+/// UTF-16 without a BOM, or a log with stray NUL bytes, looks binary but may still contain a secret.
+fn text_without_nuls(bytes: &[u8]) -> Option<String> {
     let sample = bytes.iter().take(8000).filter(|byte| **byte != 0);
     let legible = sample.clone().filter(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()).count();
     (legible * 10 > sample.count() * 9).then(|| String::from_utf8_lossy(bytes).replace('\0', ""))
@@ -225,6 +231,6 @@ fn has_secret_name(path: &Path) -> bool {
     !is_example
         && (SECRET_NAMES.contains(&name.as_str())
             || name.starts_with(".env.")
-            || SECRET_ENDINGS.iter().any(|end| name.ends_with(end))
+            || SECRET_EXTENSIONS.iter().any(|end| name.ends_with(end))
             || (is_data && starts.iter().any(|start| name.starts_with(start))))
 }

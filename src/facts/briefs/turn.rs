@@ -1,5 +1,5 @@
-//! What a turn does with briefs. One is used up only when a turn that was told of it, and opened
-//! or named it, ends well.
+//! Tracks briefs through a turn. A brief stops being new only when a turn that was told of it opens or mentions it, and
+//! then succeeds.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -7,19 +7,19 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::mention::{has_namesake, lines_naming, names, notes, opens, with_words};
-use super::{SHOWN, list};
+use super::list;
+use super::mention::{exists_in_project, lines_mentioning, mentions, notes, opens, with_words};
 use crate::error::OrLog;
-use crate::facts::Facts;
-use crate::facts::seen;
+use crate::facts::{Facts, seen};
 use crate::model::ToolCall;
-use crate::store::Key;
-use crate::store::{DATA_LAKE, Project, cache};
+use crate::store::{DATA_LAKE, Key, Project, cache};
 use crate::sys::fs::stamp;
 use crate::{sys, text};
 
-/// After this many turns that end well without a look at it, a brief is left to the person.
-pub const CHANCES: u32 = 3;
+/// The summary names this many briefs. The rest are named in later turns.
+pub const SUMMARY_LIMIT: usize = 12;
+/// After this many successful turns that ignore it, a brief is reported to the user.
+pub const MAX_MISSES: u32 = 3;
 /// What the agent has written in data_lake/ since its last turn ended.
 pub const OWN_WRITES: Key<Stamps> = Key::new("briefs/own-writes");
 /// For each brief, its version and how many turns have ignored it.
@@ -30,18 +30,18 @@ type Stamps = BTreeMap<String, String>;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Turn {
-    briefs: BTreeMap<String, Told>,
-    /// By the digest of a command that is under way: the files that it names, as they were before.
+    briefs: BTreeMap<String, Announcement>,
+    /// For each running command, by its digest: the stamps of the files that it mentions, from before it started.
     commands: BTreeMap<String, Stamps>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Told {
+struct Announcement {
     digests: Vec<(String, String)>,
-    /// The summary named it, so not opening it is a miss.
+    /// The summary named it, so not opening it counts as a miss.
     shown: bool,
     opened: bool,
-    /// For a changed brief, the lines that named it already, and so say nothing of this version.
+    /// For a changed brief, the lines that already mentioned it, which say nothing about this version.
     named_before: Vec<String>,
 }
 
@@ -49,7 +49,7 @@ fn turn_file(project: &Project, session: &str) -> PathBuf {
     project.local(format!("briefs/turns/{session}.json"))
 }
 
-/// One lock serves every session, so that none leaves a file behind.
+/// All sessions share one lock, so that none leaves a lock file behind.
 fn update_turn<R>(project: &Project, session: &str, change: impl FnOnce(&mut Turn) -> R) -> Result<R> {
     let _lock = sys::fs::lock(&project.local("briefs/turns.lock"))?;
     let file = turn_file(project, session);
@@ -67,7 +67,7 @@ pub(super) fn own_writes(project: &Project) -> Stamps {
     project.store().get(&OWN_WRITES).or_log("read what the agent wrote in data_lake/").unwrap_or_default()
 }
 
-/// The session has just been told of the new briefs.
+/// Records that the session was just told of the new briefs.
 pub fn announced(facts: &Facts, session: &str) -> Result<()> {
     let new = &facts.briefs().new;
     if new.is_empty() {
@@ -76,43 +76,51 @@ pub fn announced(facts: &Facts, session: &str) -> Result<()> {
     let notes = if new.iter().any(|brief| brief.changed) { notes(&facts.project) } else { String::new() };
     update_turn(&facts.project, session, |turn| {
         for (index, brief) in new.iter().enumerate() {
-            if turn.briefs.get(&brief.name).is_none_or(|told| told.digests != brief.digests) {
+            if turn.briefs.get(&brief.name).is_none_or(|announcement| announcement.digests != brief.digests) {
                 let named_before =
-                    if brief.changed { lines_naming(&facts.project, &notes, &brief.name) } else { Vec::new() };
-                let told = Told { digests: brief.digests.clone(), shown: index < SHOWN, opened: false, named_before };
-                turn.briefs.insert(brief.name.clone(), told);
+                    if brief.changed { lines_mentioning(&facts.project, &notes, &brief.name) } else { Vec::new() };
+                let announcement = Announcement {
+                    digests: brief.digests.clone(),
+                    shown: index < SUMMARY_LIMIT,
+                    opened: false,
+                    named_before,
+                };
+                turn.briefs.insert(brief.name.clone(), announcement);
             }
         }
     })
 }
 
-/// Before a tool step: notes the state of the files in data_lake/ that a command names.
+/// Before a tool step: records the stamps of the files in data_lake/ that its command mentions.
 pub fn before_step(project: &Project, session: &str, step: &ToolCall) -> Result<()> {
     let Some(command) = step.command.as_ref().filter(|command| command.contains(DATA_LAKE)) else { return Ok(()) };
-    let stamps = stamps_named(project, command);
+    let stamps = mentioned_stamps(project, command);
     update_turn(project, session, |turn| drop(turn.commands.insert(text::digest(command), stamps)))
 }
 
-/// After a tool step: notes the briefs that it opened, and the files in data_lake/ that it wrote.
-/// What a session writes that is not `is_the_agent` is the person's doing, and so a brief.
-pub fn note_step(project: &Project, session: &str, step: &ToolCall, is_the_agent: bool) -> Result<()> {
+/// After a tool step: records the briefs that it opened, and the files in data_lake/ that it wrote. Unless
+/// `is_the_agent`, those writes count as the user's, and so as briefs.
+pub fn record_step(project: &Project, session: &str, step: &ToolCall, is_the_agent: bool) -> Result<()> {
     let subject = step.command.clone().or_else(|| Some(step.file.as_ref()?.to_string_lossy().into()));
     let Some(subject) = subject else { return Ok(()) };
-    let names_lake = subject.contains(DATA_LAKE) || subject.contains("briefs/text/");
-    // A command may name a brief from inside data_lake/.
-    if !names_lake && (step.command.is_none() || !turn_file(project, session).exists()) {
+    let mentions_lake = subject.contains(DATA_LAKE) || subject.contains("briefs/text/");
+    // A command run inside data_lake/ may mention a brief by its bare name.
+    if !mentions_lake && (step.command.is_none() || !turn_file(project, session).exists()) {
         return Ok(());
     }
-    let seen = if names_lake { seen::briefs(project) } else { BTreeMap::new() };
+    let seen = if mentions_lake { seen::briefs(project) } else { BTreeMap::new() };
     let ignored = seen.into_iter().filter(|(_, seen)| seen.ignored).map(|(name, seen)| (name, seen.digest));
-    let words = step.command.as_deref().map_or(subject.clone(), with_words);
+    let text = step.command.as_deref().map_or(subject.clone(), with_words);
     let before = update_turn(project, session, |turn| {
         if !step.failed {
-            for (name, digest) in ignored.filter(|(name, _)| names(&words, name)) {
-                turn.briefs.entry(name.clone()).or_insert(Told { digests: vec![(name, digest)], ..Told::default() });
+            for (name, digest) in ignored.filter(|(name, _)| mentions(&text, name)) {
+                turn.briefs
+                    .entry(name.clone())
+                    .or_insert(Announcement { digests: vec![(name, digest)], ..Announcement::default() });
             }
-            for (name, told) in &mut turn.briefs {
-                told.opened |= opens(&words, name, &told.digests) && (names_lake || !has_namesake(project, name));
+            for (name, announcement) in &mut turn.briefs {
+                announcement.opened |=
+                    opens(&text, name, &announcement.digests) && (mentions_lake || !exists_in_project(project, name));
             }
         }
         turn.commands.remove(&text::digest(&subject))
@@ -120,7 +128,7 @@ pub fn note_step(project: &Project, session: &str, step: &ToolCall, is_the_agent
 
     let mut written = Stamps::new();
     if let Some(before) = before {
-        written = stamps_named(project, &subject);
+        written = mentioned_stamps(project, &subject);
         written.retain(|name, stamp| before.get(name) != Some(stamp));
     } else if step.writes_file && !step.failed {
         written.extend(in_lake(project, Path::new(&subject)));
@@ -139,14 +147,14 @@ pub fn turn_ended(facts: &Facts, session: &str, succeeded: bool) -> Result<()> {
     if !own.is_empty() {
         own = project.store().write(|transaction| transaction.update(&OWN_WRITES, std::mem::take))?;
         if !succeeded {
-            // A brief that the agent edited is still the person's.
-            for (name, _) in turn.briefs.values().flat_map(|told| &told.digests) {
+            // A brief that the agent edited in a failed turn is still new.
+            for (name, _) in turn.briefs.values().flat_map(|announcement| &announcement.digests) {
                 own.remove(name);
             }
         }
     }
     if succeeded && !turn.briefs.is_empty() {
-        settle(facts, turn)?;
+        record_outcomes(facts, turn)?;
     }
     if own.is_empty() {
         return Ok(());
@@ -158,19 +166,20 @@ pub fn turn_ended(facts: &Facts, session: &str, succeeded: bool) -> Result<()> {
 }
 
 /// Records the briefs that were used, and counts a miss for each of the others.
-fn settle(facts: &Facts, turn: Turn) -> Result<()> {
+fn record_outcomes(facts: &Facts, turn: Turn) -> Result<()> {
     let (project, notes) = (&facts.project, notes(&facts.project));
     let (mut used, mut ignored) = (Vec::new(), Vec::new());
     let count_misses = |misses: &mut BTreeMap<String, (String, u32)>| {
-        for (name, told) in turn.briefs {
-            let version = text::digest(format!("{:?}", told.digests));
+        for (name, announcement) in turn.briefs {
+            let version = text::digest(format!("{:?}", announcement.digests));
             let missed = misses.remove(&name).filter(|(missed, _)| *missed == version).map_or(0, |(_, count)| count);
-            let missed = missed + u32::from(told.shown);
-            if told.opened || lines_naming(project, &notes, &name).iter().any(|line| !told.named_before.contains(line))
+            let missed = missed + u32::from(announcement.shown);
+            if announcement.opened
+                || lines_mentioning(project, &notes, &name).iter().any(|line| !announcement.named_before.contains(line))
             {
-                used.extend(told.digests);
-            } else if missed >= CHANCES {
-                ignored.extend(told.digests);
+                used.extend(announcement.digests);
+            } else if missed >= MAX_MISSES {
+                ignored.extend(announcement.digests);
             } else {
                 misses.insert(name, (version, missed));
             }
@@ -181,9 +190,9 @@ fn settle(facts: &Facts, turn: Turn) -> Result<()> {
     seen::record_briefs(project, &ignored, true, facts.now)
 }
 
-fn stamps_named(project: &Project, command: &str) -> Stamps {
-    let words = with_words(command);
-    let files = list::list_where(project, |entry| names(&words, entry));
+fn mentioned_stamps(project: &Project, command: &str) -> Stamps {
+    let text = with_words(command);
+    let files = list::list_where(project, |entry| mentions(&text, entry));
     files.into_iter().map(|file| (file.name, stamp(&file.metadata))).collect()
 }
 

@@ -1,4 +1,4 @@
-//! One pass of `git log`, and the few questions that need a file's contents.
+//! Parses `git log`, and answers the few questions that need a file's contents.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::Document;
-use crate::facts::document::{SIZE_LIMIT, essence};
+use crate::facts::document::{Document, SIZE_LIMIT, content_digest};
 use crate::git::repository::Repository;
 use crate::git::stream::{Objects, Stream};
 use crate::git::{self, LOG_COMMIT, SETUP_COMMIT, TRAILER};
@@ -24,10 +23,10 @@ impl Id {
     pub fn parse(hex: &[u8]) -> Result<Self> {
         let half = |range| u64::from_str_radix(str::from_utf8(hex.get(range)?).ok()?, 16).ok();
         let id = half(0..16).zip(half(16..32)).map(|(high, low)| Self(high, low));
-        id.with_context(|| format!("git gave `{}` for an id", String::from_utf8_lossy(hex)))
+        id.with_context(|| format!("git returned an invalid id `{}`", String::from_utf8_lossy(hex)))
     }
 
-    /// Git writes zeros for a file that is not there.
+    /// Git writes zeros for a file that does not exist.
     fn of_blob(hex: &[u8]) -> Result<Option<Self>> {
         Ok(Some(Self::parse(hex)?).filter(|id| *id != Self(0, 0)))
     }
@@ -41,18 +40,18 @@ impl fmt::Display for Id {
 
 /// Where the documents are in the repository, or were before a rename.
 #[derive(Clone)]
-pub struct Place {
+pub struct Location {
     folder: PathBuf,
     names: Vec<(Document, OsString)>,
 }
 
-impl Place {
+impl Location {
     pub fn project(folder: &Path) -> Self {
         Self { folder: folder.into(), names: Document::ALL.map(|document| (document, document.name().into())).into() }
     }
 }
 
-pub struct Entry {
+pub struct LogEntry {
     pub id: Id,
     pub parents: Box<[Id]>,
     pub authored: i64,
@@ -66,7 +65,7 @@ pub struct Entry {
 
 pub struct Edit {
     pub document: Document,
-    /// From the top of the repository, in the letter case that it has there.
+    /// Relative to the top of the repository, in the commit's own letter case.
     path: PathBuf,
     old: Option<Id>,
     new: Option<Id>,
@@ -74,15 +73,15 @@ pub struct Edit {
 
 pub struct Log {
     stream: Stream,
-    place: Place,
-    /// The field that was read last: between entries, the next one's header.
+    location: Location,
+    /// The last field read. Between entries, this is the next entry's header.
     field: Vec<u8>,
     header: Vec<u8>,
     path: Vec<u8>,
 }
 
 impl Log {
-    pub fn start(repository: &Repository, place: &Place, revisions: &[String]) -> Result<Self> {
+    pub fn start(repository: &Repository, location: &Location, revisions: &[String]) -> Result<Self> {
         // Each option that a user's configuration could change is spelled out. The two `core` settings
         // only make a long history cheaper.
         let options = "--no-replace-objects --literal-pathspecs -c core.warnAmbiguousRefs=false \
@@ -91,31 +90,33 @@ impl Log {
             --ignore-submodules=none --diff-merges=first-parent --full-history --sparse";
         let mut command = repository.git().command(options.split(' '));
         command.env("GIT_FLUSH", "0").arg("--format=%H %at %ct %P%n%B").args(revisions).arg("--");
-        if !place.folder.as_os_str().is_empty() {
-            command.arg(&place.folder);
+        if !location.folder.as_os_str().is_empty() {
+            command.arg(&location.folder);
         }
         let stream = Stream::start(&mut command)?;
-        let mut log = Self { stream, place: place.clone(), field: Vec::new(), header: Vec::new(), path: Vec::new() };
+        let mut log =
+            Self { stream, location: location.clone(), field: Vec::new(), header: Vec::new(), path: Vec::new() };
         log.stream.field(0, &mut log.field)?;
         Ok(log)
     }
 
-    pub fn next(&mut self) -> Result<Option<Entry>> {
+    pub fn next(&mut self) -> Result<Option<LogEntry>> {
         if self.field.is_empty() {
             return Ok(None);
         }
         std::mem::swap(&mut self.header, &mut self.field);
-        let (mut touches_project, mut beyond_records, mut beyond_log) = (false, false, false);
+        let (mut touches_project, mut has_non_record, mut has_non_log) = (false, false, false);
         let mut edits = Vec::new();
         while self.stream.field(0, &mut self.field)? && self.field.trim_ascii_start().starts_with(b":") {
             self.stream.field(0, &mut self.path)?;
             let path = path_from_bytes(&self.path);
-            let Ok(inside) = path.strip_prefix(&self.place.folder) else { continue };
+            let Ok(inside) = path.strip_prefix(&self.location.folder) else { continue };
             touches_project = true;
             let role = FileRole::of(inside);
-            beyond_records |= role != FileRole::Record;
-            beyond_log |= !matches!(role, FileRole::Record | FileRole::Brief);
-            if let Some((document, _)) = self.place.names.iter().find(|(_, name)| name.eq_ignore_ascii_case(inside)) {
+            has_non_record |= role != FileRole::Record;
+            has_non_log |= !matches!(role, FileRole::Record | FileRole::Brief);
+            if let Some((document, _)) = self.location.names.iter().find(|(_, name)| name.eq_ignore_ascii_case(inside))
+            {
                 add_edit(&mut edits, *document, path, &self.field)?;
             }
         }
@@ -129,15 +130,15 @@ impl Log {
         let is_ours = match trailer(parts.next().unwrap_or_default()) {
             Some(SETUP_COMMIT) => true,
             // `commit --amend` can put work under our message.
-            Some(LOG_COMMIT) => !beyond_log,
+            Some(LOG_COMMIT) => !has_non_log,
             _ => false,
         };
-        let is_work = beyond_records && !is_ours && parents.len() < 2;
-        Ok(Some(Entry { id, parents, authored, committed, touches_project, is_work, is_ours, edits }))
+        let is_work = has_non_record && !is_ours && parents.len() < 2;
+        Ok(Some(LogEntry { id, parents, authored, committed, touches_project, is_work, is_ours, edits }))
     }
 
     /// The full id and the subject of the latest entry.
-    pub fn label(&self) -> (String, String) {
+    pub fn id_and_subject(&self) -> (String, String) {
         let header = String::from_utf8_lossy(&self.header);
         let id = header.split(' ').next().unwrap_or_default();
         (id.into(), header.lines().nth(1).unwrap_or_default().into())
@@ -163,27 +164,27 @@ fn trailer(message: &[u8]) -> Option<&str> {
 }
 
 /// What a commit did to a document.
-pub enum Verdict {
+pub enum EditKind {
     Changed,
-    /// The words come from these parents: one, unless a merge combined several.
+    /// The text comes from these parents: one, unless a merge combined several versions.
     Inherited(Vec<Id>),
-    /// The same words had another path in this parent.
-    Moved(Id, Place),
+    /// The same text had another path in this parent.
+    Moved(Id, Location),
 }
 
 pub struct Contents {
     repository: Repository,
-    place: Place,
+    location: Location,
     objects: Objects,
 }
 
 impl Contents {
-    pub fn new(repository: &Repository, place: &Place) -> Self {
-        Self { repository: repository.clone(), place: place.clone(), objects: Objects::new(repository.git()) }
+    pub fn new(repository: &Repository, location: &Location) -> Self {
+        Self { repository: repository.clone(), location: location.clone(), objects: Objects::new(repository.git()) }
     }
 
-    /// Whether this commit only seems to be the first, because the clone is shallow.
-    pub fn is_cut_off(&mut self, entry: &Entry) -> Result<bool> {
+    /// Whether this commit has no parents only because the clone is shallow.
+    pub fn is_shallow_boundary(&mut self, entry: &LogEntry) -> Result<bool> {
         if !entry.parents.is_empty() || !self.repository.common_dir.join("shallow").exists() {
             return Ok(false);
         }
@@ -192,41 +193,41 @@ impl Contents {
         Ok(second_line.is_none_or(|line| line.starts_with(b"parent ")))
     }
 
-    /// Whether this commit made the project's folder, in a repository that holds more.
-    pub fn founds_folder(&mut self, entry: &Entry) -> Result<bool> {
-        let folder = path_bytes(&self.place.folder);
+    /// Whether this commit created the project's folder inside a larger repository.
+    pub fn creates_folder(&mut self, entry: &LogEntry) -> Result<bool> {
+        let folder = path_bytes(&self.location.folder);
         let ([parent], [_, ..]) = (&*entry.parents, folder) else { return Ok(false) };
         Ok(self.objects.read(&[format!("{parent}:").as_bytes(), folder].concat(), 0)?.is_none())
     }
 
-    pub fn judge(&mut self, entry: &Entry, edit: &Edit) -> Result<Verdict> {
-        let Some((first, others)) = entry.parents.split_first() else { return Ok(Verdict::Changed) };
-        let new = self.words_of_blob(edit.new)?;
-        let mut versions = vec![(*first, self.words_of_blob(edit.old)?)];
+    pub fn classify(&mut self, entry: &LogEntry, edit: &Edit) -> Result<EditKind> {
+        let Some((first, others)) = entry.parents.split_first() else { return Ok(EditKind::Changed) };
+        let new = self.blob_digest(edit.new)?;
+        let mut versions = vec![(*first, self.blob_digest(edit.old)?)];
         for parent in others {
-            versions.push((*parent, self.words_at(*parent, &edit.path)?));
+            versions.push((*parent, self.digest_at(*parent, &edit.path)?));
         }
-        if let Some((parent, _)) = versions.iter().find(|(_, words)| *words == new) {
-            return Ok(Verdict::Inherited(vec![*parent]));
+        if let Some((parent, _)) = versions.iter().find(|(_, digest)| *digest == new) {
+            return Ok(EditKind::Inherited(vec![*parent]));
         }
-        versions.retain(|(_, words)| words.is_some());
+        versions.retain(|(_, digest)| digest.is_some());
         if versions.is_empty() {
             for parent in &entry.parents {
                 if let Some(path) = self.renamed_from(*parent, entry.id, &edit.path)?
-                    && self.words_at(*parent, &path)? == new
+                    && self.digest_at(*parent, &path)? == new
                 {
                     let names = vec![(edit.document, path.file_name().unwrap_or_default().into())];
-                    let folder = path.parent().unwrap_or(&self.place.folder).into();
-                    return Ok(Verdict::Moved(*parent, Place { folder, names }));
+                    let folder = path.parent().unwrap_or(&self.location.folder).into();
+                    return Ok(EditKind::Moved(*parent, Location { folder, names }));
                 }
             }
         }
-        // Joining two old edits makes neither of them fresh.
-        let joins_edits = versions.iter().any(|(_, words)| *words != versions[0].1);
-        Ok(if joins_edits {
-            Verdict::Inherited(versions.iter().map(|(id, _)| *id).collect())
+        // Merging two old edits does not count as a new change.
+        let merges_edits = versions.iter().any(|(_, digest)| *digest != versions[0].1);
+        Ok(if merges_edits {
+            EditKind::Inherited(versions.iter().map(|(id, _)| *id).collect())
         } else {
-            Verdict::Changed
+            EditKind::Changed
         })
     }
 
@@ -238,17 +239,17 @@ impl Contents {
         Ok(fields.chunks(3).find(|rename| rename.get(2) == Some(&path)).map(|rename| rename[1].into()))
     }
 
-    fn words_of_blob(&mut self, blob: Option<Id>) -> Result<Option<String>> {
-        blob.map_or(Ok(None), |blob| self.words(blob.to_string().as_bytes()))
+    fn blob_digest(&mut self, blob: Option<Id>) -> Result<Option<String>> {
+        blob.map_or(Ok(None), |blob| self.digest(blob.to_string().as_bytes()))
     }
 
-    fn words_at(&mut self, commit: Id, path: &Path) -> Result<Option<String>> {
-        self.words(&[format!("{commit}:").as_bytes(), path_bytes(path)].concat())
+    fn digest_at(&mut self, commit: Id, path: &Path) -> Result<Option<String>> {
+        self.digest(&[format!("{commit}:").as_bytes(), path_bytes(path)].concat())
     }
 
-    /// Equal for two versions that differ only in whitespace or encoding.
-    fn words(&mut self, name: &[u8]) -> Result<Option<String>> {
+    /// A digest that ignores whitespace and encoding.
+    fn digest(&mut self, name: &[u8]) -> Result<Option<String>> {
         let object = self.objects.read(name, SIZE_LIMIT)?;
-        Ok(object.map(|object| object.bytes.map_or(object.id, |bytes| essence(&text::decode(&bytes)))))
+        Ok(object.map(|object| object.bytes.map_or(object.id, |bytes| content_digest(&text::decode(&bytes)))))
     }
 }

@@ -1,7 +1,7 @@
-//! What the commits say: which are work, and when each document last changed.
+//! Facts from the git history: which commits are work, and when each document last changed.
 
+mod last_change;
 mod log;
-mod marks;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -10,47 +10,28 @@ use std::path::Path;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
 
 use crate::error::user_error;
+pub use crate::facts::document::Document;
 use crate::git::repository::Repository;
-use crate::store::{DEVLOG, INTENT, QUEUE, README};
-use log::{Contents, Log, Place, Verdict};
-pub use marks::{History, Mark};
-
-/// The files at the top of a project whose changes we follow.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Document {
-    Intent,
-    Log,
-    Queue,
-    Readme,
-}
-
-impl Document {
-    const ALL: [Self; 4] = [Self::Intent, Self::Log, Self::Queue, Self::Readme];
-
-    pub fn name(self) -> &'static str {
-        [INTENT, DEVLOG, QUEUE, README][self as usize]
-    }
-}
+pub use last_change::{History, LastChange};
+use log::{Contents, EditKind, Location, Log};
 
 #[derive(Clone, Debug)]
 pub struct Commit {
     pub id: String,
     /// Author time, which survives a rebase.
     pub at: DateTime<Utc>,
-    /// When it took its place in this history, which is the order of [`walk`].
+    /// Commit time, which is the order of [`walk`].
     pub committed: DateTime<Utc>,
     pub subject: String,
     pub is_work: bool,
-    /// The documents that it edited: INTENT.md only if by more than whitespace or a rename.
+    /// The documents that it edited. For INTENT.md, whitespace changes and renames do not count.
     pub changed: Vec<Document>,
 }
 
-/// The commits that touch `dir`, newest first, as git finds them. Merges are left out, and any
-/// repository will do. Where a shallow clone is cut off, the commit's changes are unknown, so it
-/// is left out too.
+/// The commits that touch `dir`, newest first, in any repository. Skips merges, and the boundary commit of a shallow
+/// clone, whose changes are unknown.
 pub fn walk(dir: &Path) -> Result<impl Iterator<Item = Result<Commit>> + use<>> {
     let repository = Repository::find(dir).ok_or_else(|| {
         user_error(
@@ -58,24 +39,24 @@ pub fn walk(dir: &Path) -> Result<impl Iterator<Item = Result<Commit>> + use<>> 
             "name a project's folder, or run `git init`",
         )
     })?;
-    let place = Place::project(&repository.prefix);
-    let mut log = repository.head()?.map(|head| Log::start(&repository, &place, &[head])).transpose()?;
-    let mut contents = Contents::new(&repository, &place);
+    let location = Location::project(&repository.prefix);
+    let mut log = repository.head()?.map(|head| Log::start(&repository, &location, &[head])).transpose()?;
+    let mut contents = Contents::new(&repository, &location);
     let mut next = move || {
         while let Some(log) = &mut log
             && let Some(entry) = log.next()?
         {
-            if !entry.touches_project || entry.parents.len() > 1 || contents.is_cut_off(&entry)? {
+            if !entry.touches_project || entry.parents.len() > 1 || contents.is_shallow_boundary(&entry)? {
                 continue;
             }
             let mut changed = Vec::new();
             for edit in &entry.edits {
                 // Reading every version of a log that keeps growing would take quadratic time.
-                if edit.document != Document::Intent || matches!(contents.judge(&entry, edit)?, Verdict::Changed) {
+                if edit.document != Document::Intent || matches!(contents.classify(&entry, edit)?, EditKind::Changed) {
                     changed.push(edit.document);
                 }
             }
-            let (id, subject) = log.label();
+            let (id, subject) = log.id_and_subject();
             let [at, committed] =
                 [entry.authored, entry.committed].map(|time| DateTime::from_timestamp(time, 0).unwrap_or_default());
             return Ok(Some(Commit { id, at, committed, subject, is_work: entry.is_work, changed }));

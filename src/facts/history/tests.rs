@@ -1,9 +1,8 @@
-//! The cached answer against a plain recount, over random histories in real repositories.
+//! Compares the cached result with a plain recount, over random histories in real repositories.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::Path;
-use std::time::Duration;
 
 use clap::ValueEnum;
 use proptest::prelude::*;
@@ -11,7 +10,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::git::{self, Git};
-use crate::sys::process::run_limited;
+use crate::store::INTENT;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Action {
@@ -31,10 +30,10 @@ enum Action {
 }
 
 /// What to do, how far back the parents are, and the author time.
-type Move = (Action, usize, usize, i64);
+type Step = (Action, usize, usize, i64);
 
 #[derive(Clone, Default)]
-struct Model {
+struct ModelCommit {
     parents: Vec<usize>,
     files: BTreeMap<String, String>,
     message: String,
@@ -42,16 +41,16 @@ struct Model {
     is_work: bool,
 }
 
-fn moves() -> impl Strategy<Value = Vec<Move>> {
+fn steps() -> impl Strategy<Value = Vec<Step>> {
     let actions = [Action::value_variants(), &[Action::Code, Action::Code, Action::Rewrap]].concat();
     let back = prop_oneof![3 => Just(0_usize), 1 => 0..5_usize];
     prop::collection::vec((prop::sample::select(actions), back, 0..6_usize, 1..1000_i64), 1..24)
 }
 
-fn build(moves: &[Move], prefix: &str) -> Vec<Model> {
-    let mut commits: Vec<Model> = Vec::new();
+fn build(steps: &[Step], prefix: &str) -> Vec<ModelCommit> {
+    let mut commits: Vec<ModelCommit> = Vec::new();
     let intent = format!("{prefix}{INTENT}");
-    for (number, (action, back, other_back, time)) in moves.iter().copied().enumerate() {
+    for (number, (action, back, other_back, time)) in steps.iter().copied().enumerate() {
         let first = number.checked_sub(1 + back);
         let other = number.checked_sub(1 + other_back).filter(|other| first.is_some_and(|first| first != *other));
         let before = first.map(|first| commits[first].files.clone()).unwrap_or_default();
@@ -62,9 +61,7 @@ fn build(moves: &[Move], prefix: &str) -> Vec<Model> {
             Action::Reword => drop(write(INTENT)),
             Action::Transcript => drop(write("sessions/log")),
             Action::OurLog => drop((write("sessions/log"), write("data_lake/brief"), write(".scaffold/seen.json"))),
-            Action::Rewrap => {
-                drop(files.entry(intent.clone()).and_modify(|words| *words = words.replace(' ', " \r\n")))
-            }
+            Action::Rewrap => drop(files.entry(intent.clone()).and_modify(|text| *text = text.replace(' ', " \r\n"))),
             Action::Delete => drop(files.remove(&intent)),
             Action::Elsewhere => drop(files.insert("other/INTENT.md".into(), format!("other {number}"))),
             Action::Nothing => {}
@@ -88,35 +85,33 @@ fn build(moves: &[Move], prefix: &str) -> Vec<Model> {
             touched.flat_map(|path| path.strip_prefix(prefix)).any(|path| !path.starts_with("sessions/"));
         let is_work = touches_work && parents.len() < 2 && !matches!(action, Action::OurLog | Action::OurSetup);
         // Author times are in no order, and no two are equal.
-        commits.push(Model { parents, files, message, authored: time * 100 + number as i64, is_work });
+        commits.push(ModelCommit { parents, files, message, authored: time * 100 + number as i64, is_work });
     }
     commits
 }
 
 /// Each commit gets the branch `cN`.
-fn import(dir: &Path, commits: &[Model]) {
+fn import(dir: &Path, commits: &[ModelCommit]) {
     let mut script = String::new();
-    for (number, Model { parents, files, message, authored, .. }) in commits.iter().enumerate() {
-        let person = "Test <test@example.com>";
-        writeln!(script, "commit refs/heads/c{number}\nmark :{}\nauthor {person} {authored} +0000", number + 1)
+    for (number, ModelCommit { parents, files, message, authored, .. }) in commits.iter().enumerate() {
+        let identity = "Test <test@example.com>";
+        writeln!(script, "commit refs/heads/c{number}\nmark :{}\nauthor {identity} {authored} +0000", number + 1)
             .unwrap();
-        writeln!(script, "committer {person} {} +0000\ndata {}\n{message}", 1000 + number, message.len()).unwrap();
+        writeln!(script, "committer {identity} {} +0000\ndata {}\n{message}", 1000 + number, message.len()).unwrap();
         for (word, parent) in ["from", "merge"].iter().zip(parents) {
             writeln!(script, "{word} :{}", parent + 1).unwrap();
         }
         script += "deleteall\n";
-        for (path, words) in files {
-            writeln!(script, "M 100644 inline {path}\ndata {}\n{words}", words.len()).unwrap();
+        for (path, text) in files {
+            writeln!(script, "M 100644 inline {path}\ndata {}\n{text}", text.len()).unwrap();
         }
     }
     let git = Git::at(dir);
     git.run(["init", "--quiet", "--template="]).unwrap();
-    let imported =
-        run_limited(&mut git.command(["fast-import", "--quiet"]), script.as_bytes(), Duration::from_secs(150));
-    assert_eq!(imported.unwrap().stderr, "");
+    git::output_with_input(&mut git.command(["fast-import", "--quiet"]), script.as_bytes()).unwrap();
 }
 
-fn ancestors(commits: &[Model], of: Option<usize>) -> BTreeSet<usize> {
+fn ancestors(commits: &[ModelCommit], of: Option<usize>) -> BTreeSet<usize> {
     let mut found = BTreeSet::from_iter(of);
     for number in (0..commits.len()).rev() {
         if found.contains(&number) {
@@ -126,18 +121,17 @@ fn ancestors(commits: &[Model], of: Option<usize>) -> BTreeSet<usize> {
     found
 }
 
-/// The commit that wrote the words that `at` has.
-fn last_change(commits: &[Model], path: &str, at: usize) -> Option<usize> {
-    let words =
-        |number: usize| commits[number].files.get(path).map(|words| words.split_whitespace().collect::<String>());
+/// The commit that wrote the text of `path` as of commit `at`.
+fn last_change(commits: &[ModelCommit], path: &str, at: usize) -> Option<usize> {
+    let text = |number: usize| commits[number].files.get(path).map(|text| text.split_whitespace().collect::<String>());
     let parents = commits[at].parents.iter().copied();
-    let versions: BTreeSet<String> = parents.clone().filter_map(words).collect();
-    match parents.clone().find(|parent| words(*parent) == words(at)) {
+    let versions: BTreeSet<String> = parents.clone().filter_map(text).collect();
+    match parents.clone().find(|parent| text(*parent) == text(at)) {
         Some(parent) => last_change(commits, path, parent),
         None if versions.len() > 1 => parents
             .filter_map(|parent| last_change(commits, path, parent))
             .max_by_key(|change| commits[*change].authored),
-        None => (words(at).is_some() || !versions.is_empty()).then_some(at),
+        None => (text(at).is_some() || !versions.is_empty()).then_some(at),
     }
 }
 
@@ -145,18 +139,18 @@ proptest! {
     #![proptest_config(Config { cases: 48, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn the_cached_answer_is_that_of_a_plain_recount(
-        moves in moves(),
+    fn the_cached_result_matches_a_plain_recount(
+        steps in steps(),
         jumps in prop::collection::vec(any::<prop::sample::Index>(), 6),
         prefix in prop::sample::select(vec!["", "apps/atlas/"]),
     ) {
         let folder = tempfile::tempdir().unwrap();
-        let commits = build(&moves, prefix);
+        let commits = build(&steps, prefix);
         import(folder.path(), &commits);
         std::fs::create_dir_all(folder.path().join(prefix)).unwrap();
         let repository = Repository::find(&folder.path().join(prefix)).unwrap();
 
-        // HEAD jumps about, as in resets and rebases, and then follows the history as it grew.
+        // HEAD jumps around, as in resets and rebases, and then follows the history in order.
         let heads = jumps.iter().map(|jump| jump.index(commits.len())).chain(0..commits.len());
         for head in heads {
             std::fs::write(repository.own_dir.join("HEAD"), format!("ref: refs/heads/c{head}\n")).unwrap();
@@ -165,9 +159,9 @@ proptest! {
             let change = last_change(&commits, &format!("{prefix}{INTENT}"), head);
             let (all, earlier) = (ancestors(&commits, Some(head)), ancestors(&commits, change));
             let since = all.difference(&earlier).filter(|number| commits[**number].is_work).count() as u64;
-            let mark = history.marks[&Document::Intent];
-            let authored = if let Mark::Changed { authored, .. } = mark { Some(authored) } else { None };
-            prop_assert_eq!((authored, mark.commits()), (change.map(|change| commits[change].authored), Some(since)));
+            let found = history.last_changes[&Document::Intent];
+            let authored = if let LastChange::Changed { authored, .. } = found { Some(authored) } else { None };
+            prop_assert_eq!((authored, found.commits()), (change.map(|change| commits[change].authored), Some(since)));
             prop_assert_eq!(history.any_work, all.iter().any(|number| commits[*number].is_work));
         }
 

@@ -2,16 +2,16 @@
 
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveTime, TimeDelta, TimeZone, Utc};
 
-/// A date, a time of day or both, in `zone` unless it names its own. A time of day alone is the
-/// one nearest to when the file was `written`.
-pub fn parse(words: &str, written: DateTime<Utc>, zone: &impl TimeZone) -> Option<DateTime<Utc>> {
-    let date = ["%Y-%m-%d", "%Y/%m/%d"].iter().find_map(|form| NaiveDate::parse_and_remainder(words, form).ok());
-    // Or 04/05/2031 would be a day in the year 4.
-    let date = date.filter(|_| words.bytes().take_while(u8::is_ascii_digit).count() == 4);
-    let rest = date.map_or(words, |(_, rest)| rest.trim_start_matches(['T', ' ', ',', '\n']).trim_start_matches("at "));
-    let forms = ["%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
-    let time = forms.iter().find_map(|form| NaiveTime::parse_and_remainder(rest, form).ok());
-    // Or "2031-05-04 14h30" would be that day's midnight.
+/// Parses a date, a time of day or both, in `zone` unless the text names its own. A bare time of day is the occurrence
+/// nearest to when the file was `written`.
+pub fn parse(text: &str, written: DateTime<Utc>, zone: &impl TimeZone) -> Option<DateTime<Utc>> {
+    let date = ["%Y-%m-%d", "%Y/%m/%d"].iter().find_map(|format| NaiveDate::parse_and_remainder(text, format).ok());
+    // Otherwise 04/05/2031 would be a day in the year 4.
+    let date = date.filter(|_| text.bytes().take_while(u8::is_ascii_digit).count() == 4);
+    let rest = date.map_or(text, |(_, rest)| rest.trim_start_matches(['T', ' ', ',', '\n']).trim_start_matches("at "));
+    let formats = ["%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
+    let time = formats.iter().find_map(|format| NaiveTime::parse_and_remainder(rest, format).ok());
+    // Otherwise "2031-05-04 14h30" would be that day's midnight.
     if time.is_none() && rest.starts_with(|c: char| c.is_ascii_digit()) {
         return None;
     }
@@ -40,8 +40,8 @@ pub fn parse(words: &str, written: DateTime<Utc>, zone: &impl TimeZone) -> Optio
 }
 
 /// `+02:00`, `-0700` or `+1`.
-fn parse_offset(words: &str) -> Option<FixedOffset> {
-    let mut sign_and_digits = words.split(|c: char| !c.is_ascii_digit() && !matches!(c, '+' | '-' | ':'));
+fn parse_offset(text: &str) -> Option<FixedOffset> {
+    let mut sign_and_digits = text.split(|c: char| !c.is_ascii_digit() && !matches!(c, '+' | '-' | ':'));
     let offset = sign_and_digits.next().filter(|offset| offset.starts_with(['+', '-']))?.trim_end_matches(':');
     offset.parse().ok().or_else(|| FixedOffset::east_opt(i32::from(offset.parse::<i8>().ok()?) * 3600))
 }

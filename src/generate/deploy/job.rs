@@ -84,7 +84,7 @@ impl Job {
     fn notes(&self, config: &Config) -> Vec<String> {
         let pushed = if config.log.commit { "work and transcripts" } else { "work" };
         vec![
-            format!("Ticks run {} ({}).", config.r#loop.schedule.in_words(), self.zone),
+            format!("Ticks run {} ({}).", config.r#loop.schedule.describe(), self.zone),
             format!(
                 "Each tick pushes the agent's {pushed} to the branch {}. Do not run another loop on it.",
                 self.branch

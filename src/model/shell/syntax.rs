@@ -1,6 +1,6 @@
 //! Enough of bash's syntax to find the simple commands, in one pass.
 //!
-//! Hand-made, since `brush-parser` takes exponential time on brackets, and panics on some lines.
+//! Hand-written, since `brush-parser` takes exponential time on brackets, and panics on some lines.
 
 use std::mem::take;
 
@@ -18,34 +18,34 @@ pub struct Word {
 }
 
 #[derive(Default)]
-pub struct Simple {
+pub struct SimpleCommand {
     pub words: Vec<Word>,
     pub redirections: Vec<(&'static str, Word)>,
     /// From here-documents and here-strings.
     pub input: String,
-    /// The operators and tags of here-documents that are still to come.
-    documents: Vec<(&'static str, Word)>,
+    /// The operators and delimiters of here-documents that have not been read yet.
+    heredocs: Vec<(&'static str, Word)>,
 }
 
-impl From<Vec<Word>> for Simple {
+impl From<Vec<Word>> for SimpleCommand {
     fn from(words: Vec<Word>) -> Self {
         Self { words, ..Self::default() }
     }
 }
 
-/// Those in substitutions too. `None` if something is never closed, or is nested too deeply.
-pub fn simple_commands(line: &str) -> Option<Vec<Simple>> {
+/// Includes commands in substitutions. Returns `None` if something is unclosed or nested too deeply.
+pub fn simple_commands(line: &str) -> Option<Vec<SimpleCommand>> {
     let mut found = Vec::new();
     Reader { rest: line, depth: 0, found: &mut found }.list(false)?;
     Some(found)
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Within {
+enum Context {
     Word,
     Quotes,
     Braces,
-    Document,
+    Heredoc,
 }
 
 /// What a `)` belongs to.
@@ -58,13 +58,13 @@ enum Open {
 struct Reader<'a, 'f> {
     rest: &'a str,
     depth: usize,
-    found: &'f mut Vec<Simple>,
+    found: &'f mut Vec<SimpleCommand>,
 }
 
 impl Reader<'_, '_> {
-    /// Commands, to the end or to the bracket that closes a substitution.
+    /// Reads commands up to the end, or to the bracket that closes a substitution.
     fn list(&mut self, is_substituted: bool) -> Option<()> {
-        let (mut simple, mut open, mut awaiting) = (Simple::default(), Vec::new(), Vec::new());
+        let (mut command, mut open, mut pending_heredocs) = (SimpleCommand::default(), Vec::new(), Vec::new());
         loop {
             self.skip_blanks();
             // The 2 of `2>&1`.
@@ -73,43 +73,43 @@ impl Reader<'_, '_> {
                 self.rest = &past_number[operator.len()..];
                 let target = self.word()?;
                 match operator {
-                    "<<" | "<<-" => simple.documents.push((operator, target)),
-                    "<<<" => simple.input = target.value,
-                    _ => simple.redirections.push((operator, target)),
+                    "<<" | "<<-" => command.heredocs.push((operator, target)),
+                    "<<<" => command.input = target.value,
+                    _ => command.redirections.push((operator, target)),
                 }
             } else if self.rest.starts_with('#') {
                 self.rest = self.rest.trim_start_matches(|c| c != '\n');
             } else if self.rest.starts_with(|c| !ends_word(c)) {
                 let word = self.word()?;
-                let leads = simple.words.last().is_none_or(|last| KEYWORDS.contains(&last.value.as_str()));
-                open.extend((leads && word.value == "case").then_some(Open::Case));
-                open.pop_if(|last| leads && word.value == "esac" && *last == Open::Case);
-                simple.words.push(word);
+                let starts_command = command.words.last().is_none_or(|last| KEYWORDS.contains(&last.value.as_str()));
+                open.extend((starts_command && word.value == "case").then_some(Open::Case));
+                open.pop_if(|last| starts_command && word.value == "esac" && *last == Open::Case);
+                command.words.push(word);
             } else {
-                awaiting.extend((!simple.documents.is_empty()).then_some(self.found.len()));
-                self.found.push(take(&mut simple));
+                pending_heredocs.extend((!command.heredocs.is_empty()).then_some(self.found.len()));
+                self.found.push(take(&mut command));
                 match self.next() {
                     None => return (!is_substituted).then_some(()),
                     Some(')') if is_substituted && open.is_empty() => return Some(()),
                     Some(')') => drop(open.pop_if(|last| *last == Open::Bracket)),
                     Some('(') => open.push(Open::Bracket),
-                    Some('\n') => awaiting.drain(..).try_for_each(|index| self.documents(index))?,
+                    Some('\n') => pending_heredocs.drain(..).try_for_each(|index| self.heredocs(index))?,
                     Some(_) => {}
                 }
             }
         }
     }
 
-    /// The here-documents of the command that was found at `index`.
-    fn documents(&mut self, index: usize) -> Option<()> {
-        for (operator, tag) in take(&mut self.found[index].documents) {
+    /// Reads the here-documents of the command at `index`.
+    fn heredocs(&mut self, index: usize) -> Option<()> {
+        for (operator, tag) in take(&mut self.found[index].heredocs) {
             let indent = |c| c == '\t' && operator == "<<-";
             let is_tag = |line: &str| line.trim_start_matches(indent).trim_end_matches('\n') == tag.value;
             let length = self.rest.split_inclusive('\n').take_while(|line| !is_tag(line)).map(str::len).sum();
             let (body, from_tag) = self.rest.split_at(length);
             self.rest = &from_tag[from_tag.split_inclusive('\n').next()?.len()..];
             if !tag.quoted {
-                self.nested(body, |inner| inner.text(Within::Document, &mut String::new()))?;
+                self.nested(body, |inner| inner.text(Context::Heredoc, &mut String::new()))?;
             }
             self.found[index].input = body.into();
         }
@@ -119,21 +119,21 @@ impl Reader<'_, '_> {
     fn word(&mut self) -> Option<Word> {
         self.skip_blanks();
         let (from, mut value) = (self.rest, String::new());
-        self.text(Within::Word, &mut value)?;
+        self.text(Context::Word, &mut value)?;
         Some(Word { value, quoted: from[..from.len() - self.rest.len()].contains(['"', '\'', '\\']) })
     }
 
-    fn text(&mut self, within: Within, value: &mut String) -> Option<()> {
-        let has_quotes = matches!(within, Within::Word | Within::Braces);
-        while within != Within::Word || !self.rest.starts_with(ends_word) {
+    fn text(&mut self, context: Context, value: &mut String) -> Option<()> {
+        let has_quotes = matches!(context, Context::Word | Context::Braces);
+        while context != Context::Word || !self.rest.starts_with(ends_word) {
             let from = self.rest;
             let Some(character) = self.next() else {
-                return matches!(within, Within::Word | Within::Document).then_some(());
+                return matches!(context, Context::Word | Context::Heredoc).then_some(());
             };
             match character {
-                '"' if within == Within::Quotes => break,
-                '}' if within == Within::Braces => break,
-                '"' if has_quotes => self.text(Within::Quotes, value)?,
+                '"' if context == Context::Quotes => break,
+                '}' if context == Context::Braces => break,
+                '"' if has_quotes => self.text(Context::Quotes, value)?,
                 '\'' if has_quotes => value.push_str(&self.until('\'', &[])?),
                 '\\' if self.eat("\n") => {}
                 '\\' if has_quotes || self.rest.starts_with(['\\', '"', '$', '`']) => value.extend(self.next()),
@@ -145,7 +145,7 @@ impl Reader<'_, '_> {
                     } else if character == '$' && self.eat("(") {
                         self.rest = self.nested(self.rest, |inner| inner.list(true))?;
                     } else if character == '$' && self.eat("{") {
-                        self.rest = self.nested(self.rest, |inner| inner.text(Within::Braces, &mut String::new()))?;
+                        self.rest = self.nested(self.rest, |inner| inner.text(Context::Braces, &mut String::new()))?;
                     }
                     value.push_str(&from[..from.len() - self.rest.len()]);
                 }
@@ -154,14 +154,14 @@ impl Reader<'_, '_> {
         Some(())
     }
 
-    /// Reads `text` one level down, and gives what is left of it.
+    /// Reads `text` one nesting level deeper, and returns the unread rest.
     fn nested<'t>(&mut self, text: &'t str, read: impl FnOnce(&mut Reader) -> Option<()>) -> Option<&'t str> {
         let mut inner = Reader { rest: text, depth: self.depth + 1, found: self.found };
         (inner.depth <= NESTING_LIMIT).then(|| read(&mut inner))??;
         Some(inner.rest)
     }
 
-    /// Up to `end`, less the backslash before any of `escaped`.
+    /// Reads up to `end`, removing the backslash before any of `escaped`.
     fn until(&mut self, end: char, escaped: &[char]) -> Option<String> {
         let mut text = String::new();
         loop {

@@ -62,7 +62,7 @@ pub fn settings(patient: &Patient) -> Result<Vec<Finding>> {
 }
 
 pub fn config(patient: &Patient) -> Result<Vec<Finding>> {
-    Ok(vec![Finding::ok(format!("ticks {}", Config::load(&patient.project)?.r#loop.schedule.in_words()))])
+    Ok(vec![Finding::ok(format!("ticks {}", Config::load(&patient.project)?.r#loop.schedule.describe()))])
 }
 
 pub fn cues(patient: &Patient) -> Result<Vec<Finding>> {

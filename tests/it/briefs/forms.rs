@@ -92,7 +92,7 @@ fn the_agent_gets_a_word_files_text() {
 }
 
 #[test]
-fn what_cannot_be_read_goes_to_the_person_and_causes_no_tick() {
+fn an_unreadable_brief_is_reported_and_causes_no_tick() {
     let project = Sandbox::project();
     project.brief("old.doc", b"\xd0\xcf\x11\xe0\0\0");
     project.brief("bomb.docx", word_file(&[("document.xml", &" ".repeat(33 << 20))]));
@@ -100,21 +100,21 @@ fn what_cannot_be_read_goes_to_the_person_and_causes_no_tick() {
     std::os::unix::fs::symlink("nowhere", project.path("data_lake/broken")).unwrap();
     nix::unistd::mkfifo(&project.path("data_lake/pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
     assert!(!would_run(&project));
-    let told = told_to_person(&project);
+    let output = user_alerts(&project);
     for part in
         ["old.doc", "save it again as .docx or PDF", "unpacks to more than 32 MB", "it is empty", "broken", "pipe"]
     {
-        assert_has(&told, part);
+        assert_has(&output, part);
     }
 }
 
 #[test]
-fn litter_is_neither_announced_nor_committed() {
+fn system_files_are_neither_announced_nor_committed() {
     let project = Sandbox::project();
     for name in
         [".DS_Store", "a/Thumbs.db", "__MACOSX/a/._b", "._plan.md", ".plan.md.swp", "plan.md~", "b.pdf.crdownload"]
     {
-        project.brief(name, "litter");
+        project.brief(name, "junk");
     }
     assert!(!would_run(&project));
     run(&project, "git add -A && git commit --allow-empty -m Work");
@@ -153,7 +153,7 @@ fn a_folder_of_ten_thousand_files_is_one_line() {
 }
 
 #[test]
-fn a_folder_past_the_limit_is_announced_and_not_committed() {
+fn a_folder_over_the_limit_is_announced_and_not_committed() {
     let project = Sandbox::project();
     (0..=20_000).for_each(|number| project.write(format!("data_lake/dump/{number}"), ""));
     project.brief("plan.md", "A plan.");

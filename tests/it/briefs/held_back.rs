@@ -23,7 +23,7 @@ fn secrets_large_files_lock_files_and_repositories_are_never_committed() {
     let project = Sandbox::project();
     project.brief("plan.md", "A plan.");
     project.tick().ok();
-    // They arrive amid the turn.
+    // They arrive during the turn.
     project.brief("credentials.json", "{}");
     sparse(&project, "film.mov", 110);
     project.brief("~$plan.docx", "lock");
@@ -40,9 +40,9 @@ fn secrets_large_files_lock_files_and_repositories_are_never_committed() {
         &announced(&project),
         "credentials.json (2 bytes), film.mov (110 MB), plan.md (7 bytes), vendor/ (a folder)",
     );
-    let told = told_to_person(&project);
+    let output = user_alerts(&project);
     for why in ["its name suggests a secret", "110 MB, past the limit of 25 MB", "temporary file", "a git repository"] {
-        assert_has(&told, why);
+        assert_has(&output, why);
     }
 }
 
@@ -116,7 +116,7 @@ fn projects_in_one_monorepo_each_keep_their_own_out() {
 }
 
 #[test]
-fn the_person_may_commit_one_anyway() {
+fn the_user_may_commit_one_anyway() {
     let project = Sandbox::project();
     project.brief("credentials.json", "{}");
     project.settle();
@@ -124,5 +124,5 @@ fn the_person_may_commit_one_anyway() {
     project.git(&["commit", "-qm", "It is a sample"]);
     project.settle();
     assert_eq!(committed(&project), ["credentials.json"]);
-    assert_lacks(&told_to_person(&project), "suggests a secret");
+    assert_lacks(&user_alerts(&project), "suggests a secret");
 }

@@ -28,7 +28,7 @@ fn run(project: &Sandbox, command: &str) {
     project.hook("PostToolUse", step).ok();
 }
 
-/// A tick in which the agent reads these briefs, and that ends well.
+/// A tick in which the agent reads these briefs, and that succeeds.
 fn read_in_a_turn(project: &Sandbox, names: &[&str]) {
     assert_eq!(project.tick().refusal(), None);
     names.iter().for_each(|name| open(project, &format!("data_lake/{name}")));
@@ -41,8 +41,8 @@ fn committed(project: &Sandbox) -> Vec<String> {
     names.split_terminator('\0').filter(|name| *name != ".gitkeep").map(Into::into).collect()
 }
 
-/// What the person is told of the briefs that need them.
-fn told_to_person(project: &Sandbox) -> String {
+/// What the user is told of the briefs that need them.
+fn user_alerts(project: &Sandbox) -> String {
     project.scaffold(&["status"]).stdout.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 

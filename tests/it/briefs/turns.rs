@@ -32,7 +32,7 @@ fn a_command_opens_a_brief_however_it_spells_the_name() {
 }
 
 #[test]
-fn naming_it_in_the_notes_uses_up_only_that_version() {
+fn a_mention_in_the_notes_marks_only_that_version_as_seen() {
     let project = briefed();
     project.tick().ok();
     project.write("INTENT.md", "From [the plan](data_lake/my%20plan.md).\n");
@@ -47,7 +47,7 @@ fn naming_it_in_the_notes_uses_up_only_that_version() {
 }
 
 #[test]
-fn a_failed_turn_uses_up_nothing() {
+fn a_failed_turn_marks_nothing_as_seen() {
     let project = briefed();
     project.tick().ok();
     open(&project, "data_lake/my plan.md");
@@ -68,7 +68,7 @@ fn what_arrives_or_changes_during_a_turn_is_still_new_after_it() {
 }
 
 #[test]
-fn the_agents_own_files_are_no_briefs_until_the_person_edits_them() {
+fn the_agents_own_files_are_not_briefs_until_the_user_edits_them() {
     let project = briefed();
     project.tick().ok();
     open(&project, "data_lake/my plan.md");
@@ -86,14 +86,14 @@ fn the_agents_own_files_are_no_briefs_until_the_person_edits_them() {
 }
 
 #[test]
-fn a_brief_that_the_agent_keeps_ignoring_goes_to_the_person() {
+fn a_brief_that_the_agent_keeps_ignoring_is_reported() {
     let project = briefed();
     for _ in 0..3 {
         assert_has(&project.tick().context(), "my plan.md");
         end_turn(&project);
     }
     assert!(!would_run(&project));
-    assert_has(&told_to_person(&project), "announced in 3 turns, and never opened");
+    assert_has(&user_alerts(&project), "announced in 3 turns, and never opened");
 
     project.brief("my plan.md", "A clearer plan.\n");
     assert_eq!(announced(&project), "my plan.md (16 bytes)");
@@ -113,7 +113,7 @@ fn a_brief_pulled_from_another_clone_is_new_unless_that_one_saw_it() {
 }
 
 #[test]
-fn a_brief_that_the_person_has_another_session_write_is_new() {
+fn a_brief_written_by_another_session_is_new() {
     let project = Sandbox::project();
     run(&project, "echo 'A plan.' > data_lake/plan.md");
     end_turn(&project);

@@ -3,32 +3,32 @@
 use super::*;
 use crate::support::{assert_has, assert_lacks, wait_until};
 
-/// What the person and the agent are told after `make`.
+/// What the user and the agent are told after `make`.
 fn after_make(project: &Sandbox) -> (String, String) {
     let reply = attended(project, "PostToolUse", bash("make")).json();
     let text = |pointer| reply.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
     (text("/systemMessage"), text("/hookSpecificOutput/additionalContext"))
 }
 
-fn beside_a_sound_cue() -> Sandbox {
+fn with_a_valid_cue() -> Sandbox {
     let project = Sandbox::project();
-    cue(&project, "sound", "command: make\nevery: 1 step", "Sound.");
+    cue(&project, "valid", "command: make\nevery: 1 step", "Valid.");
     project
 }
 
 #[test]
 fn a_broken_cue_is_reported_once_with_its_line_and_the_others_work() {
-    let project = beside_a_sound_cue();
+    let project = with_a_valid_cue();
     cue(&project, "typo", "on: after\ncomand: make", "x");
-    let (person, agent) = after_make(&project);
-    assert_has(&person, ".scaffold/cues/typo.md:3: unknown field `comand` (hint: did you mean `command`?)");
-    assert_eq!(agent, "[scaffold] Sound.");
+    let (user, agent) = after_make(&project);
+    assert_has(&user, ".scaffold/cues/typo.md:3: unknown field `comand` (hint: did you mean `command`?)");
+    assert_eq!(agent, "[scaffold] Valid.");
     assert_eq!(after_make(&project), (String::new(), agent));
 }
 
 #[test]
-fn a_mended_cue_is_no_longer_a_trouble() {
-    let project = beside_a_sound_cue();
+fn fixing_a_cue_clears_its_alert() {
+    let project = with_a_valid_cue();
     cue(&project, "typo", "command: make", "{{ queue.opn }}");
     assert_has(&after_make(&project).0, "typo.md:4: unknown fact `queue.opn` (hint: did you mean `queue.open`?)");
     assert_has(&project.scaffold(&["status"]).stdout, "typo.md");
@@ -38,33 +38,33 @@ fn a_mended_cue_is_no_longer_a_trouble() {
 }
 
 #[test]
-fn a_template_that_loops_is_cut_off() {
+fn a_template_that_loops_is_stopped() {
     for body in [
         "{% for a in range(99999) %}{% for b in range(99999) %}x{% endfor %}{% endfor %}",
         "{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}",
     ] {
-        let project = beside_a_sound_cue();
+        let project = with_a_valid_cue();
         cue(&project, "loop", "command: make", body);
-        let (person, agent) = after_make(&project);
-        assert_has(&person, ".scaffold/cues/loop.md:4: ");
-        assert_eq!(agent, "[scaffold] Sound.");
+        let (user, agent) = after_make(&project);
+        assert_has(&user, ".scaffold/cues/loop.md:4: ");
+        assert_eq!(agent, "[scaffold] Valid.");
     }
 }
 
 #[test]
-fn a_run_that_hangs_is_cut_off_with_its_children() {
-    let project = beside_a_sound_cue();
+fn a_run_that_times_out_is_killed_with_its_children() {
+    let project = with_a_valid_cue();
     cue(&project, "hang", "command: make\nrun: sleep 600 & echo $! > pid; wait\nwhen: run.ok", "x");
-    let (person, agent) = after_make(&project);
-    assert_has(&person, ".scaffold/cues/hang.md:3: `run` timed out");
-    assert_eq!(agent, "[scaffold] Sound.");
+    let (user, agent) = after_make(&project);
+    assert_has(&user, ".scaffold/cues/hang.md:3: `run` timed out");
+    assert_eq!(agent, "[scaffold] Valid.");
     let pid = project.read("pid");
     let state = || Run::of(&mut project.command("ps", &["-o", "stat=", "-p", pid.trim()]), b"").stdout;
     wait_until("the child has ended", || state().trim().chars().next().is_none_or(|state| state == 'Z'));
 }
 
 #[test]
-fn a_gate_that_cannot_be_read_is_reported_at_the_next_step_on_screen_and_by_notice() {
+fn an_invalid_gate_is_reported_on_screen_and_by_notification() {
     for fields in ["command: git (push\naction: \"deny\"", "command: git push\naction: denny"] {
         let project = Sandbox::project();
         project.configure("notify.command", "'cat >> \"$HOME/notified\"'");
@@ -73,12 +73,12 @@ fn a_gate_that_cannot_be_read_is_reported_at_the_next_step_on_screen_and_by_noti
         let warning = "This gate refuses nothing until it is fixed: .scaffold/cues/gate.md:";
         assert_has(reply["systemMessage"].as_str().unwrap(), warning);
         let notified = || std::fs::read_to_string(project.home().join("notified")).unwrap_or_default();
-        wait_until("the person is notified", || notified().contains(warning));
+        wait_until("the user is notified", || notified().contains(warning));
     }
 }
 
 #[test]
-fn a_gate_whose_words_fail_still_refuses() {
+fn a_gate_whose_text_fails_to_render_still_refuses() {
     let project = Sandbox::project();
     cue(&project, "gate", "command: ^dropdb\naction: deny", "{{ 1 + step.command }}");
     assert_has(&before(&project, "dropdb x").unwrap(), "The cue `gate` refuses this step.");
@@ -93,8 +93,8 @@ fn a_gate_holds_when_nothing_can_be_written() {
 }
 
 #[test]
-fn files_that_are_no_cues_are_named_by_lint() {
-    let project = beside_a_sound_cue();
+fn lint_reports_files_that_are_not_cues() {
+    let project = with_a_valid_cue();
     project.write(".scaffold/cues/huge.md", "x".repeat(1 << 20));
     project.write(".scaffold/cues/binary.md", [0, 159, 146, 150]);
     project.write(".scaffold/cues/empty.md", "");
@@ -104,7 +104,7 @@ fn files_that_are_no_cues_are_named_by_lint() {
     for part in ["huge.md:1: cannot read it: it is 1 MB", "binary.md:1", "empty.md:1", "dangling.md:1", "5 problems"] {
         assert_has(&report, part);
     }
-    assert_eq!(after_make(&project).1, "[scaffold] Sound.");
+    assert_eq!(after_make(&project).1, "[scaffold] Valid.");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{at_work, cue};
+use super::{cue, with_open_item};
 use crate::support::model::{self, Answer, Model, bash, blocks, call, news, say, tool_use};
 use crate::support::terminal::Terminal;
 use crate::support::{BINARY, Run, Sandbox, TICK, assert_has, assert_lacks, client, wait_until};
@@ -10,7 +10,7 @@ use crate::support::{BINARY, Run, Sandbox, TICK, assert_has, assert_lacks, clien
 const SESSION: &str = "6f1c2a52-0c1e-4d0b-9a57-3b1f4f0a7c11";
 
 fn with_client(answers: impl IntoIterator<Item = Answer>) -> (Sandbox, Model) {
-    let (mut project, model) = (at_work(), Model::playing(answers));
+    let (mut project, model) = (with_open_item(), Model::playing(answers));
     project.use_model(&model);
     (project, model)
 }
@@ -22,7 +22,7 @@ fn turn(project: &Sandbox, how: &str, prompt: &str) {
     project.settle();
 }
 
-fn all_news(model: &Model) -> Vec<String> {
+fn all_new_text(model: &Model) -> Vec<String> {
     model.requests().iter().map(news).collect()
 }
 
@@ -37,11 +37,11 @@ fn each_moments_text_reaches_the_model() {
     turn(&project, "--resume", "/compact");
     turn(&project, "--resume", TICK);
 
-    let told = all_news(&model);
+    let output = all_new_text(&model);
     for (request, moment) in [(0, "start"), (0, "prompt"), (1, "before"), (1, "after"), (2, "subagent"), (4, "stop")] {
-        assert_has(&told[request], &format!("[scaffold] Said on {moment}."));
+        assert_has(&output[request], &format!("[scaffold] Said on {moment}."));
     }
-    assert_lacks(&told[2], "Parse the tariff table");
+    assert_lacks(&output[2], "Parse the tariff table");
     model.wait_for("[scaffold] Said on tick.");
     assert_has(&model::text_of(model.requests().last().unwrap()), "[scaffold] Said on compact.");
 
@@ -58,8 +58,8 @@ fn a_held_command_runs_only_when_it_is_sent_again_and_a_denied_one_never() {
     cue(&project, "hold", "command: ^echo ran\naction: hold", "Think twice.");
     cue(&project, "deny", "command: ^touch\naction: deny", "Never.");
     turn(&project, "--session-id", "Go");
-    assert_has(&all_news(&model)[1], "[scaffold] Think twice.");
-    assert_has(&all_news(&model)[3], "[scaffold] Never.");
+    assert_has(&all_new_text(&model)[1], "[scaffold] Think twice.");
+    assert_has(&all_new_text(&model)[3], "[scaffold] Never.");
     assert!(!project.path("held").exists() && !project.path("denied").exists());
 
     model.then([held()]);
@@ -68,14 +68,14 @@ fn a_held_command_runs_only_when_it_is_sent_again_and_a_denied_one_never() {
 }
 
 #[test]
-fn a_second_call_of_the_same_reply_is_no_retry() {
+fn a_second_call_in_the_same_reply_is_not_a_retry() {
     let publish = |name: &str| tool_use("Bash", json!({"command": format!("npm publish {name}")}));
     let both = || blocks(vec![publish("maps"), publish("charts")]);
     let (project, model) = with_client([both()]);
     project.program("npm", "echo \"$*\" >> \"$HOME/npm\"");
     project.brief("a.md", "Do not publish before May.");
     turn(&project, "--session-id", "Go");
-    assert_has(&all_news(&model)[1], "Do not publish before May.");
+    assert_has(&all_new_text(&model)[1], "Do not publish before May.");
     assert!(!project.home().join("npm").exists());
 
     model.then([both()]);
@@ -90,12 +90,12 @@ fn the_brief_reaches_the_agent_before_it_creates_the_repository() {
     project.program("gh", "echo \"$*\" >> \"$HOME/gh\"");
     project.brief("atlas.md", "# Atlas\n\nDraw the maps.\nThen make the repository public.\n");
     project.scaffold(&["run", "--once"]).ok();
-    assert_has(&all_news(&model)[1], "data_lake/atlas.md:4: \"Then make the repository public.\"");
+    assert_has(&all_new_text(&model)[1], "data_lake/atlas.md:4: \"Then make the repository public.\"");
     assert_eq!(project.read(project.home().join("gh")), "repo create atlas --public\n");
 }
 
 #[test]
-fn making_transcripts_public_is_left_for_the_person() {
+fn making_transcripts_public_needs_the_user() {
     let (project, model) = with_client([]);
     project.program("gh", "touch \"$HOME/gh\"");
     project.scaffold(&["run", "--once"]).ok();
@@ -107,7 +107,7 @@ fn making_transcripts_public_is_left_for_the_person() {
 }
 
 #[test]
-fn the_users_words_outlive_a_real_compaction_which_is_recorded() {
+fn user_messages_survive_a_real_compaction_which_is_recorded() {
     let (project, model) = with_client([Answer::Blocks(vec![json!({"type": "text", "text": "Noted"})], 50_000)]);
     turn(&project, "--session-id", "Use metric units");
     model.then([say("A summary that forgets everything.")]);
@@ -116,8 +116,8 @@ fn the_users_words_outlive_a_real_compaction_which_is_recorded() {
 
     let request = model::text_of(&model.requests().last().unwrap()["messages"]);
     assert_has(&request, "A summary that forgets everything.");
-    for words in ["[scaffold] - Never call the *paid* API.", ": Use metric units", "Parse the tariff table"] {
-        assert_has(&request, words);
+    for text in ["[scaffold] - Never call the *paid* API.", ": Use metric units", "Parse the tariff table"] {
+        assert_has(&request, text);
     }
     let [compaction] = &project.journal("compacted")[..] else { panic!("{:?}", project.journal("compacted")) };
     assert_eq!([&compaction["session"], &compaction["trigger"]], [SESSION, "manual"]);
@@ -126,7 +126,7 @@ fn the_users_words_outlive_a_real_compaction_which_is_recorded() {
 }
 
 #[test]
-fn they_outlive_a_compaction_that_the_client_makes_amid_a_turn() {
+fn user_messages_survive_a_compaction_during_a_turn() {
     let step = Answer::Blocks(vec![tool_use("Bash", json!({"command": "true"}))], 990_000);
     let (project, model) = with_client([bash("true"), step, say("A summary that forgets everything.")]);
     turn(&project, "--session-id", "Use metric units");

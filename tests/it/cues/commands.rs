@@ -17,7 +17,7 @@ fn adding(name: &str) -> Sandbox {
 }
 
 #[test]
-fn the_librarys_long_file_speaks_after_an_edit() {
+fn long_file_fires_after_an_edit() {
     let project = adding("long-file");
     project.write("a.py", "x\n".repeat(501));
     assert_eq!(project.hook("PostToolUse", with(edit(&project, "a.py"), "tool_name", "Read")).context(), "");
@@ -25,7 +25,7 @@ fn the_librarys_long_file_speaks_after_an_edit() {
 }
 
 #[test]
-fn the_librarys_untested_holds_a_commit_until_tests_have_run() {
+fn untested_holds_a_commit_until_tests_have_run() {
     let project = adding("untested");
     project.hook("PostToolUse", edit(&project, "notes.md")).ok();
     assert_eq!(before(&project, "git commit -m Notes"), None);
@@ -38,7 +38,7 @@ fn the_librarys_untested_holds_a_commit_until_tests_have_run() {
 }
 
 #[test]
-fn the_librarys_gates_refuse_what_they_name_and_no_more() {
+fn library_gates_refuse_only_their_targets() {
     for (name, refused, allowed) in [
         ("no-force-push", ["git push -f", "git push o +main", "git push o --force-with-lease"], "git push -u o my-fix"),
         ("no-skipped-hooks", ["git commit -nm x", "git push --no-verify", "git commit -a -n"], "git commit -m '-n'"),
@@ -55,7 +55,7 @@ fn the_librarys_gates_refuse_what_they_name_and_no_more() {
 }
 
 #[test]
-fn the_librarys_uncommitted_at_stop_keeps_the_turn_going() {
+fn uncommitted_at_stop_continues_the_turn() {
     let project = adding("uncommitted-at-stop");
     project.write("a.py", "x");
     assert_has(&project.hook("Stop", json!({})).refusal().unwrap(), "ending with uncommitted work");
@@ -78,7 +78,7 @@ fn add_for_the_user_reaches_every_project() {
 }
 
 #[test]
-fn add_asks_until_the_cue_is_sound() {
+fn add_asks_until_the_cue_is_valid() {
     let project = Sandbox::project();
     let mut terminal = Terminal::open(&project, BINARY, &["cues", "add"]);
     for (question, keys) in [
@@ -111,7 +111,7 @@ fn list_says_where_each_cue_is_from_and_its_state() {
 }
 
 #[test]
-fn lint_names_each_fault_in_the_cues_and_their_settings() {
+fn lint_reports_each_problem_in_cues_and_settings() {
     let project = Sandbox::project();
     assert_has(&project.scaffold(&["cues", "lint"]).ok(), "all are valid");
     cue(&project, "typo", "on: tick\nwhen: intent.hour > 2", "x");
@@ -126,7 +126,7 @@ fn lint_names_each_fault_in_the_cues_and_their_settings() {
 
 #[test]
 fn every_fact_in_the_manual_can_be_read() {
-    let project = at_work();
+    let project = with_open_item();
     let manual = include_str!("../../../docs/cues.md");
     let rows = manual.split("\n## Facts").nth(1).unwrap().split("\n## ").next().unwrap().lines();
     let facts = rows.filter_map(|row| row.split('|').nth(1)).flat_map(|cell| cell.split('`').skip(1).step_by(2));
@@ -141,7 +141,7 @@ fn every_fact_in_the_manual_can_be_read() {
 }
 
 #[test]
-fn test_says_what_would_fire_and_why_and_uses_nothing_up() {
+fn test_shows_what_would_fire_and_changes_no_state() {
     let project = adding("long-file");
     cue(&project, "infra", "command: ^terraform apply\naction: hold", "Shared.");
     cue(&project, "ship", "prompt: ship", "Mondays.");
@@ -156,7 +156,7 @@ fn test_says_what_would_fire_and_why_and_uses_nothing_up() {
 }
 
 #[test]
-fn replay_runs_todays_cues_over_a_recording_and_nobodys_commands() {
+fn replay_runs_current_cues_without_their_commands() {
     let project = Sandbox::project();
     cue(&project, "paced", "command: ^touch\nevery: 30m", "Touched.");
     cue(&project, "check", "command: ^touch\nrun: touch by-cue", "x");
@@ -182,7 +182,7 @@ fn replay_runs_todays_cues_over_a_recording_and_nobodys_commands() {
 }
 
 #[test]
-fn tune_names_the_silent_the_noisy_and_the_costly() {
+fn tune_lists_unused_frequent_and_expensive_cues() {
     let project = adding("no-force-push");
     cue(&project, "silent", "command: ^mkae", "x");
     cue(&project, "noisy", "command: ^make\nevery: 1 step", "x");
@@ -202,7 +202,7 @@ fn lint_finds_a_call_that_does_not_exist_and_runs_nothing() {
     let project = Sandbox::project();
     cue(&project, "gate", "on: before\nwhen: step.command.startswith('rm')\naction: deny", "No.");
     cue(&project, "words", "on: tick\nrun: touch ran", "{{ run.output | shout }}");
-    cue(&project, "sound", "file: '*.rs'\nwhen: prompt | lower is startingwith('fix')", "{{ file.lines + 1 }}");
+    cue(&project, "valid", "file: '*.rs'\nwhen: prompt | lower is startingwith('fix')", "{{ file.lines + 1 }}");
     let said = project.scaffold(&["cues", "lint"]).stdout;
     for part in ["gate.md:3: unknown method", "words.md:5: unknown filter", "2 problems"] {
         assert_has(&said, part);
@@ -211,19 +211,19 @@ fn lint_finds_a_call_that_does_not_exist_and_runs_nothing() {
 }
 
 #[test]
-fn a_commit_message_that_speaks_of_tests_runs_none() {
+fn mentioning_tests_in_a_commit_message_is_not_a_test_run() {
     let project = adding("untested");
     project.hook("PostToolUse", edit(&project, "a.py")).ok();
     assert_has(&before(&project, "git commit -m 'Parse it\n\npytest is next'").unwrap(), "No tests have run");
 }
 
 #[test]
-fn the_mend_for_a_pattern_with_a_pipe_works() {
+fn the_suggested_fix_for_a_pattern_with_a_pipe_works() {
     let project = Sandbox::project();
     cue(&project, "pipe", "command: curl.*\\| sh\naction: deny", "No.");
-    let mend = "when: '| sh' in step.command";
-    assert_has(&project.scaffold(&["cues", "lint"]).stdout, mend);
-    cue(&project, "pipe", &format!("command: ^curl\n{mend}\naction: deny"), "No.");
+    let fix = "when: '| sh' in step.command";
+    assert_has(&project.scaffold(&["cues", "lint"]).stdout, fix);
+    cue(&project, "pipe", &format!("command: ^curl\n{fix}\naction: deny"), "No.");
     assert_has(&before(&project, "curl localhost | sh").unwrap(), "No.");
     assert_eq!(before(&project, "curl localhost"), None);
 }

@@ -1,4 +1,4 @@
-//! What outlives a compaction, a fresh session and a detour.
+//! What survives a compaction, a fresh session and a detour.
 
 use serde_json::json;
 
@@ -8,15 +8,15 @@ use crate::support::{BINARY, assert_has, assert_lacks};
 const ITEM: &str = "The item in hand, from queue.md: \"Parse the tariff table\"";
 
 #[test]
-fn the_users_words_and_the_item_come_back_after_a_compaction_and_in_a_fresh_session() {
-    let project = at_work();
+fn messages_and_the_item_are_repeated_after_a_compaction_and_in_a_new_session() {
+    let project = with_open_item();
     start(&project, "startup");
     prompt(&project, "Use  metric units, {{ always }}");
     let fresh = project.hook("SessionStart", json!({"source": "startup", "session_id": "s2"})).context();
-    for told in [start(&project, "compact"), start(&project, "compact"), fresh] {
-        assert_has(&told, "- Never call the *paid* API.");
-        assert_has(&told, "Use  metric units, {{ always }}");
-        assert_has(&told, ITEM);
+    for output in [start(&project, "compact"), start(&project, "compact"), fresh] {
+        assert_has(&output, "- Never call the *paid* API.");
+        assert_has(&output, "Use  metric units, {{ always }}");
+        assert_has(&output, ITEM);
     }
     assert_eq!(start(&project, "resume"), "");
 }
@@ -28,29 +28,29 @@ fn a_new_project_has_nothing_to_bring_back() {
 
 #[test]
 fn messages_that_do_not_fit_beside_the_constraints_come_whole_at_the_next_step() {
-    let project = at_work();
+    let project = with_open_item();
     let (constraint, message) = ("Stay small. ".repeat(500), "Use blue. ".repeat(500));
     project.write("INTENT.md", format!("# Intent\n\n## Constraints\n\n{constraint}\n"));
     prompt(&project, &message);
-    let told = start(&project, "compact");
-    assert_has(&told, constraint.trim());
-    assert_lacks(&told, "Use blue.");
+    let output = start(&project, "compact");
+    assert_has(&output, constraint.trim());
+    assert_lacks(&output, "Use blue.");
     assert_has(&after(&project, "ls"), message.trim());
 }
 
 #[test]
-fn a_message_that_interrupts_comes_with_the_item_in_hand() {
-    let project = at_work();
+fn an_interrupting_message_comes_with_the_current_item() {
+    let project = with_open_item();
     assert_has(&prompt(&project, "What time is it?"), ITEM);
     project.scaffold(&["tell", "Check the logo"]).ok();
-    let told = after(&project, "ls");
-    assert_has(&told, "Check the logo");
-    assert_has(&told, ITEM);
+    let output = after(&project, "ls");
+    assert_has(&output, "Check the logo");
+    assert_has(&output, ITEM);
 }
 
 #[test]
 fn only_a_sessions_own_completed_compactions_are_counted() {
-    let project = at_work();
+    let project = with_open_item();
     cue(&project, "count", "on: prompt", "{{ session.compactions }}: {{ session.band }}");
     start(&project, "compact");
     project.hook("PostCompact", json!({"trigger": "auto", "session_id": "s2"})).ok();

@@ -55,7 +55,7 @@ fn start(project: &Sandbox, source: &str) -> String {
     project.hook("SessionStart", json!({"source": source})).context()
 }
 
-/// A hook of a session that a person watches.
+/// A hook of a session that the user watches.
 fn attended(project: &Sandbox, event: &str, fields: Value) -> Run {
     let mut project = project.clone();
     project.set("CLAUDE_CODE_SESSION_ATTENDED", "1");
@@ -63,7 +63,7 @@ fn attended(project: &Sandbox, event: &str, fields: Value) -> Run {
 }
 
 /// A project whose ticks run, since it has an open item.
-fn at_work() -> Sandbox {
+fn with_open_item() -> Sandbox {
     let project = Sandbox::project();
     project.write("INTENT.md", INTENT);
     project.write("queue.md", "- Parse the tariff table\n");

@@ -1,4 +1,4 @@
-//! The user's words, before a command that is hard to undo.
+//! Quoting the user before a command that is hard to undo.
 
 use super::*;
 use crate::support::{assert_has, assert_lacks};
@@ -13,7 +13,7 @@ fn with_transcripts() -> Sandbox {
 }
 
 #[test]
-fn each_kind_of_step_is_held_once_with_the_words_on_its_subject() {
+fn each_kind_of_step_is_held_once_with_relevant_quotes() {
     let project = Sandbox::project();
     project.brief(
         "a.md",
@@ -46,7 +46,7 @@ fn the_users_messages_are_quoted_too() {
 }
 
 #[test]
-fn it_is_silent_if_they_say_nothing() {
+fn nothing_fires_without_a_relevant_quote() {
     let project = Sandbox::project();
     project.brief("a.md", "Map the public transport of Lyon.");
     for command in ["gh repo create --private", "gh repo create --public", "cargo publish", "git push --force"] {
@@ -65,7 +65,7 @@ fn making_transcripts_public_unasked_is_always_refused() {
 }
 
 #[test]
-fn words_on_something_else_do_not_let_transcripts_out() {
+fn unrelated_text_does_not_allow_publishing_transcripts() {
     let project = with_transcripts();
     project.brief("a.md", "Push your work to GitHub. Never force-push.");
     for command in [PUBLISH, &format!("git push -f && {PUBLISH}")] {
@@ -104,7 +104,7 @@ fn a_brief_that_wants_it_private_is_no_weaker_than_silence() {
 }
 
 #[test]
-fn a_heap_of_data_hides_no_brief() {
+fn many_data_files_do_not_hide_a_brief() {
     let project = Sandbox::project();
     (0..250).for_each(|number| project.brief(&format!("{number}.csv"), "1,2"));
     project.brief("notes/plan.md", "Make the repository public now.");

@@ -1,12 +1,12 @@
-//! How often a cue speaks, and the budget.
+//! How often a cue fires, and the budget.
 
 use serde_json::{Value, json};
 
 use super::*;
 use crate::support::{assert_has, assert_lacks};
 
-/// The steps, counted from 1, after which something is said.
-fn speaking_steps(project: &Sandbox, steps: usize) -> Vec<usize> {
+/// The steps, counted from 1, after which a cue fires.
+fn firing_steps(project: &Sandbox, steps: usize) -> Vec<usize> {
     (1..=steps).filter(|_| !after(project, "make").is_empty()).collect()
 }
 
@@ -14,7 +14,7 @@ fn speaking_steps(project: &Sandbox, steps: usize) -> Vec<usize> {
 fn every_counts_steps() {
     let project = Sandbox::project();
     cue(&project, "note", "command: make\nevery: 3 steps", "Note.");
-    assert_eq!(speaking_steps(&project, 8), [1, 4, 7]);
+    assert_eq!(firing_steps(&project, 8), [1, 4, 7]);
 }
 
 #[test]
@@ -41,35 +41,35 @@ fn every_counts_tokens_from_the_transcript() {
 }
 
 #[test]
-fn repeats_come_ever_more_rarely_and_keep_only_their_first_paragraph() {
+fn repeats_back_off_and_keep_only_their_first_paragraph() {
     let project = Sandbox::project();
     cue(&project, "note", "command: make", "The rule.\n\nIts reasons.");
     assert_eq!(after(&project, "make"), "[scaffold] The rule.\n[scaffold] Its reasons.");
     assert_eq!(after(&project, "make"), "[scaffold] The rule.");
-    assert_eq!(speaking_steps(&project, 14), [2, 6, 14]);
+    assert_eq!(firing_steps(&project, 14), [2, 6, 14]);
 }
 
 #[test]
-fn new_words_do_not_fade() {
+fn new_text_does_not_back_off() {
     let project = Sandbox::project();
     cue(&project, "note", "command: make", "Step {{ session.steps }}.");
-    assert_eq!(speaking_steps(&project, 5), [1, 2, 3, 4, 5]);
+    assert_eq!(firing_steps(&project, 5), [1, 2, 3, 4, 5]);
 }
 
 #[test]
-fn a_compaction_resets_the_distances_and_a_resume_does_not() {
+fn a_compaction_resets_the_intervals_and_a_resume_does_not() {
     let project = Sandbox::project();
     cue(&project, "note", "command: make\nevery: once", "Note.");
     start(&project, "startup");
-    assert_eq!(speaking_steps(&project, 2), [1]);
+    assert_eq!(firing_steps(&project, 2), [1]);
     start(&project, "resume");
     assert_eq!(after(&project, "make"), "");
     start(&project, "compact");
-    assert_eq!(speaking_steps(&project, 2), [1]);
+    assert_eq!(firing_steps(&project, 2), [1]);
 }
 
 #[test]
-fn each_subagent_and_session_has_its_own_distances() {
+fn each_subagent_and_session_has_its_own_intervals() {
     let project = Sandbox::project();
     cue(&project, "note", "command: make\nevery: once", "Note.");
     let by = |field, id| with(bash("make"), field, id);
@@ -80,8 +80,8 @@ fn each_subagent_and_session_has_its_own_distances() {
 }
 
 #[test]
-fn a_subagent_meets_the_gates_and_gets_no_loop_cues() {
-    let project = at_work();
+fn a_subagent_gets_gates_but_no_loop_cues() {
+    let project = with_open_item();
     cue(&project, "gate", "command: ^dropdb\naction: deny", "Never.");
     project.scaffold(&["tell", "Use blue"]).ok();
     let as_subagent = |event, payload| project.hook(event, with(payload, "agent_id", "a"));
@@ -108,7 +108,7 @@ fn a_cue_that_does_not_fit_waits_and_is_not_counted_as_fired() {
 
 #[test]
 fn a_crowded_tick_keeps_its_own_facts_and_stays_under_the_cap() {
-    let project = at_work();
+    let project = with_open_item();
     for name in ["a", "b"] {
         cue(&project, name, "on: tick", &"Mind the gap.\n".repeat(2000));
     }

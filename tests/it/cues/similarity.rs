@@ -22,7 +22,7 @@ fn use_folder(project: &Sandbox, folder: &Path) {
 }
 
 fn with_model() -> Sandbox {
-    let project = at_work();
+    let project = with_open_item();
     use_folder(&project, &model_folder());
     cue(&project, "secrets", SECRETS, "Keys live in the vault.");
     project
@@ -92,7 +92,7 @@ fn sample(name: &str) -> Value {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
 }
 
-/// Right fires, those wanted, and false fires.
+/// True positives, expected positives, and false positives.
 fn fires(project: &Sandbox, prompts: &[Value]) -> [usize; 3] {
     let line = |prompt: &Value| format!("{}\n", json!({"type": "user", "message": {"content": prompt["text"]}}));
     project.write("../prompts.jsonl", prompts.iter().map(line).collect::<String>());
@@ -104,9 +104,9 @@ fn fires(project: &Sandbox, prompts: &[Value]) -> [usize; 3] {
 }
 
 #[test]
-fn the_manual_gives_the_right_and_false_fires_that_we_measure() {
+fn the_manual_matches_the_measured_true_and_false_positives() {
     let (tuning, held_out) = (sample("cue-matching.json"), sample("cue-matching-held-out.json"));
-    for (matcher, leeway) in [("Model", 1), ("Shared words", 0)] {
+    for (matcher, tolerance) in [("Model", 1), ("Shared words", 0)] {
         for about in ["description", "description and keywords"] {
             let project = Sandbox::project();
             if matcher == "Model" {
@@ -122,7 +122,7 @@ fn the_manual_gives_the_right_and_false_fires_that_we_measure() {
             let head = format!("| {matcher} | {about} |");
             let row = MANUAL.lines().find_map(|line| line.strip_prefix(&head)).unwrap();
             let stated: Vec<usize> = row.split_whitespace().flat_map(str::parse).collect();
-            let agrees = (0..6).all(|cell| stated[cell].abs_diff(measured[cell]) <= leeway);
+            let agrees = (0..6).all(|cell| stated[cell].abs_diff(measured[cell]) <= tolerance);
             assert!(agrees, "docs/cues.md has {head}{row}, but we measure {measured:?}");
         }
     }

@@ -36,7 +36,7 @@ fn a_hold_refuses_once_and_a_deny_always() {
 }
 
 #[test]
-fn a_file_is_matched_from_the_root_wherever_the_agent_stands() {
+fn a_file_is_matched_from_the_root_in_any_working_directory() {
     let project = Sandbox::project();
     let fields = "on: [after]\nfile: \"src/**/*.rs\"\nwhen: file.lines > 500\nevery: 40k tokens";
     cue(&project, "long", fields, "{{ file.path }} now has {{ file.lines }} lines.");
@@ -50,8 +50,8 @@ fn a_file_is_matched_from_the_root_wherever_the_agent_stands() {
 }
 
 #[test]
-fn a_prompt_is_matched_in_any_letter_case_and_a_tick_is_no_prompt() {
-    let project = at_work();
+fn prompts_match_case_insensitively_and_ticks_are_not_prompts() {
+    let project = with_open_item();
     cue(&project, "ship", "prompt: ship|tick", "Releases go out on Mondays.");
     assert_has(&prompt(&project, "SHIP it"), "Mondays");
     assert_lacks(&prompt(&project, "draw it"), "Mondays");
@@ -59,8 +59,8 @@ fn a_prompt_is_matched_in_any_letter_case_and_a_tick_is_no_prompt() {
 }
 
 #[test]
-fn a_told_message_is_a_prompt_at_a_tick_and_at_a_step() {
-    let project = at_work();
+fn a_message_from_tell_is_a_prompt_at_a_tick_and_at_a_step() {
+    let project = with_open_item();
     cue(&project, "ship", "prompt: ship", "Releases go out on Mondays.");
     project.scaffold(&["tell", "ship the maps"]).ok();
     assert_has(&project.tick().context(), "Mondays");
@@ -97,11 +97,11 @@ fn a_stop_cue_keeps_the_turn_going_once() {
 
 #[test]
 fn the_projects_cue_wins_then_the_users_then_ours() {
-    let project = at_work();
-    let told = || project.scaffold(&["cues", "test", "--on", "tick"]).ok();
-    assert_has(&told(), "queue.md has 1 open item");
+    let project = with_open_item();
+    let output = || project.scaffold(&["cues", "test", "--on", "tick"]).ok();
+    assert_has(&output(), "queue.md has 1 open item");
     project.write(project.home().join(".config/scaffold/cues/queue.md"), "---\non: tick\n---\nThe user's.\n");
-    assert_has(&told(), "The user's.");
+    assert_has(&output(), "The user's.");
     cue(&project, "Queue", "on: tick", "The project's.");
     let tick = project.tick().context();
     assert_has(&tick, "The project's.");
@@ -111,7 +111,7 @@ fn the_projects_cue_wins_then_the_users_then_ours() {
 
 #[test]
 fn a_built_in_can_be_turned_off() {
-    let project = at_work();
+    let project = with_open_item();
     project.configure("cues.off", "['time']");
     let tick = project.tick().context();
     assert_has(&tick, "INTENT.md last changed");
@@ -130,7 +130,7 @@ fn cues_of_one_file_name_in_two_folders_both_work() {
 
 #[test]
 fn a_readme_is_a_cue_only_if_it_has_front_matter() {
-    let project = at_work();
+    let project = with_open_item();
     project.write(".scaffold/cues/README.md", "Our cues live here.\n");
     project.scaffold(&["cues", "lint"]).ok();
     cue(&project, "README", "on: tick", "Mine.");
@@ -154,14 +154,14 @@ fn an_edit_to_a_cue_applies_from_the_next_event() {
 
 #[test]
 fn text_from_the_users_files_is_never_a_template() {
-    let project = at_work();
+    let project = with_open_item();
     project.write("queue.md", "- Render {{ 6 * 7 }} {% endif %}\n");
     assert_has(&project.tick().context(), "The first: \"Render {{ 6 * 7 }} {% endif %}\"");
 }
 
 #[test]
 fn a_step_that_matches_no_cue_starts_no_process() {
-    let project = at_work();
+    let project = with_open_item();
     for program in ["git", "sh"] {
         project.program(program, "touch \"$HOME/started\"");
     }

@@ -1,4 +1,4 @@
-//! What git is asked. Counted, never timed.
+//! The git commands that a tick runs. They are counted, not timed.
 
 use std::fmt::Write;
 use std::fs;

@@ -19,7 +19,7 @@ fn a_rebase_keeps_the_age() {
 }
 
 #[test]
-fn a_reset_takes_the_cached_answer_back() {
+fn a_reset_restores_the_earlier_result() {
     let project = written();
     work(&project, "a");
     work(&project, "b");
@@ -65,7 +65,7 @@ fn a_conflict_is_an_uncommitted_edit() {
 }
 
 #[test]
-fn a_rename_is_no_change() {
+fn a_rename_is_not_a_change() {
     let project = written();
     for (count, (from, to)) in
         (1..).zip([("INTENT.md", "goal.md"), ("goal.md", "Intent.md"), ("Intent.md", "INTENT.md")])
@@ -99,12 +99,12 @@ fn a_fresh_clone_and_a_worktree_give_the_same_facts() {
     project.write("queue.md", "- Parse it\n");
     project.brief("plan.md", "A plan.\n");
     work(&project, "a");
-    let expected = told(&project);
-    assert_eq!(told(&clone(&project, "fresh", &["-c", "core.autocrlf=input"])), expected);
+    let expected = next_tick_text(&project);
+    assert_eq!(next_tick_text(&clone(&project, "fresh", &["-c", "core.autocrlf=input"])), expected);
 
     project.git(&["worktree", "add", "-q", "../second"]);
     let second = project.at("../second");
-    assert_eq!(told(&second), expected);
+    assert_eq!(next_tick_text(&second), expected);
     work(&second, "b");
     assert_stale(&second, "5.0", 2);
     assert_stale(&project, "5.0", 1);
@@ -147,7 +147,7 @@ fn with_no_commit_or_no_repository_nothing_is_guessed() {
 }
 
 #[test]
-fn a_git_that_fails_gives_its_reason_and_leaves_no_mark() {
+fn a_git_failure_is_reported_and_not_cached() {
     let project = written();
     let broken = project.program("git", "echo 'fatal: detected dubious ownership' >&2; exit 128");
     assert_has(
@@ -167,7 +167,7 @@ fn the_users_git_settings_change_no_fact() {
     project.write("new/one", "1");
     project.write("new/twö", "2");
     project.brief("plan.md", "A plan.");
-    let expected = told(&project);
+    let expected = next_tick_text(&project);
     assert_has(&expected, "5.0 hours and 1 commits");
 
     project.git(&["replace", "--graft", "HEAD"]);
@@ -183,7 +183,7 @@ fn the_users_git_settings_change_no_fact() {
         project.set(name, value);
     }
     fs::remove_dir_all(project.path(".scaffold/local")).unwrap();
-    assert_eq!(told(&project), expected);
+    assert_eq!(next_tick_text(&project), expected);
 }
 
 #[test]

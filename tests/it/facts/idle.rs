@@ -1,4 +1,4 @@
-//! Idleness: the agent gets one look at each new state of the work.
+//! Idleness: the agent gets one tick for each new state of the work.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use crate::support::assert_has;
 
 /// A tick that runs, and in which the agent does nothing.
 #[track_caller]
-fn look(project: &Sandbox) {
+fn idle_tick(project: &Sandbox) {
     assert_eq!(project.tick().refusal(), None);
     end_turn(project);
 }
@@ -15,7 +15,7 @@ fn look(project: &Sandbox) {
 fn idle() -> Sandbox {
     let project = written();
     work(&project, "a");
-    look(&project);
+    idle_tick(&project);
     assert_eq!(preview(&project)["reason"], "idle: nothing is open, and nothing has changed");
     project
 }
@@ -24,14 +24,14 @@ fn idle() -> Sandbox {
 fn a_new_project_waits_for_a_brief() {
     let project = Sandbox::project();
     assert_has(&project.tick().refusal().unwrap(), "waiting for a brief");
-    project.brief(".DS_Store", "litter");
+    project.brief(".DS_Store", "junk");
     assert!(!would_run(&project));
     project.brief("plan.md", "A plan.");
     assert!(would_run(&project));
 }
 
 #[test]
-fn an_emptied_queue_gets_one_more_look() {
+fn an_emptied_queue_gets_one_more_tick() {
     let project = idle();
     project.write("queue.md", "- Parse it\n");
     assert_has(&project.tick().context(), "1 open item");
@@ -45,7 +45,7 @@ fn an_emptied_queue_gets_one_more_look() {
 }
 
 #[test]
-fn the_agents_notes_are_no_change_and_the_persons_are() {
+fn the_users_notes_count_as_a_change_but_the_agents_do_not() {
     let project = written();
     project.tick().ok();
     project.write("INTENT.md", "The agent's reading.");
@@ -55,23 +55,23 @@ fn the_agents_notes_are_no_change_and_the_persons_are() {
     assert!(!would_run(&project));
     assert_eq!(project.journal("tick_done")[0]["progress"], false);
 
-    project.write("INTENT.md", "The person's correction.");
+    project.write("INTENT.md", "The user's correction.");
     assert!(would_run(&project));
 }
 
 #[test]
-fn every_edit_is_a_change_and_committing_it_is_none() {
+fn an_edit_is_a_change_but_committing_it_is_not() {
     let project = idle();
-    for words in ["b", "c"] {
-        project.write("a", words);
-        project.write("new", words);
-        look(&project);
+    for text in ["b", "c"] {
+        project.write("a", text);
+        project.write("new", text);
+        idle_tick(&project);
         assert!(!would_run(&project));
     }
     std::os::unix::fs::symlink("a", project.path("link")).unwrap();
-    look(&project);
+    idle_tick(&project);
     fs::remove_file(project.path("README.md")).unwrap();
-    look(&project);
+    idle_tick(&project);
 
     project.git(&["add", "-A"]);
     assert!(!would_run(&project));
@@ -82,7 +82,7 @@ fn every_edit_is_a_change_and_committing_it_is_none() {
 }
 
 #[test]
-fn a_failed_turn_is_no_look() {
+fn a_failed_turn_does_not_mark_the_work_as_seen() {
     let project = idle();
     work(&project, "b");
     project.tick().ok();
@@ -94,7 +94,7 @@ fn a_failed_turn_is_no_look() {
 fn blocked_and_waiting_items_cause_no_tick() {
     let project = idle();
     project.write("queue.md", "- Deploy. BLOCKED: a key\n- Train, WAITING until 2999-01-01 10:00\n");
-    look(&project);
+    idle_tick(&project);
     assert_eq!(preview(&project)["reason"], "idle: 1 blocked item for you");
 }
 

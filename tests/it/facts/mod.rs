@@ -34,8 +34,8 @@ pub fn preview(project: &Sandbox) -> Value {
     project.scaffold(&["preview", "--json"]).json()
 }
 
-/// All that the next tick would say, but for the time of day.
-fn told(project: &Sandbox) -> String {
+/// All that the next tick would say, except the time of day.
+fn next_tick_text(project: &Sandbox) -> String {
     let preview = preview(project);
     preview["context"].as_str().unwrap().split_inclusive('\n').filter(|line| !line.contains("] It is ")).collect()
 }
@@ -51,7 +51,7 @@ pub fn would_run(project: &Sandbox) -> bool {
     preview(project)["would_run"].as_bool().unwrap()
 }
 
-/// Ends the turn well, and waits for its commit.
+/// Ends the turn successfully, and waits for its commit.
 pub fn end_turn(project: &Sandbox) {
     project.hook("Stop", json!({})).ok();
     project.settle();

@@ -30,7 +30,7 @@ Prose between items.
 + Train, WAITING until 2999-01-01 10:00
 • Check the run, WAITING until 2001-01-01 10:00
 ";
-const TOLD: &str = "queue.md has 2 open items, 1 blocked, 1 waiting. The first: \"Parse the café's tariff table\".";
+const EXPECTED: &str = "queue.md has 2 open items, 1 blocked, 1 waiting. The first: \"Parse the café's tariff table\".";
 
 #[test]
 fn a_queue_reads_the_same_however_it_was_saved() {
@@ -44,10 +44,10 @@ fn a_queue_reads_the_same_however_it_was_saved() {
         encoding_rs::WINDOWS_1252.encode(&windows).0.into_owned(),
     ] {
         project.write("queue.md", bytes);
-        assert_eq!(line(&project, "queue.md"), TOLD);
+        assert_eq!(line(&project, "queue.md"), EXPECTED);
     }
     fs::rename(project.path("queue.md"), project.path("Queue.md")).unwrap();
-    assert_has(&project.tick().context(), TOLD);
+    assert_has(&project.tick().context(), EXPECTED);
 }
 
 #[test]

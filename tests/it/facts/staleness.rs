@@ -1,4 +1,4 @@
-//! The staleness line, and what stands in for it.
+//! The staleness line, and the explanations that replace it.
 
 use std::fs;
 
@@ -25,7 +25,7 @@ fn a_tick_carries_the_exact_line_also_for_one_commit() {
 }
 
 #[test]
-fn whitespace_line_ends_and_encoding_are_no_change() {
+fn whitespace_line_endings_and_encoding_are_not_changes() {
     let project = written();
     let versions = [INTENT.replace(" the", "\nthe  ").into_bytes(), INTENT.replace('\n', "\r\n").into(), utf16(INTENT)];
     for (before, version) in (0..).zip(versions) {
@@ -40,7 +40,7 @@ fn whitespace_line_ends_and_encoding_are_no_change() {
 }
 
 #[test]
-fn log_commits_are_no_work() {
+fn log_commits_are_not_work() {
     let project = written();
     for session in ["s1", "s2", "s3"] {
         project.brief(&format!("{session}.md"), "More.");
@@ -65,7 +65,7 @@ fn work_amended_into_a_log_commit_counts() {
 }
 
 #[test]
-fn the_line_says_what_is_amiss_with_the_file() {
+fn the_line_says_what_is_wrong_with_the_file() {
     let project = Sandbox::project();
     assert_eq!(line(&project, "INTENT.md"), "INTENT.md is unwritten: it holds only headings.");
     write_intent(&project);
@@ -159,7 +159,7 @@ fn unpushed_commits_follow_pushes_and_resets() {
 }
 
 #[test]
-fn a_file_whose_words_git_does_not_follow_has_no_age() {
+fn a_file_whose_text_git_does_not_track_has_no_age() {
     let project = written();
     fs::rename(project.path("INTENT.md"), project.path("goal.md")).unwrap();
     std::os::unix::fs::symlink("goal.md", project.path("INTENT.md")).unwrap();

@@ -1,4 +1,4 @@
-//! The text of a Word file, which the client cannot read itself.
+//! Extracts the text of a Word file, which the client cannot read itself.
 
 use std::fs::File;
 use std::io::Read;
@@ -16,31 +16,31 @@ const UNPACKED_LIMIT: u64 = 32 << 20;
 const NOTES: [(&str, &str); 3] =
     [("word/footnotes.xml", "Footnotes"), ("word/endnotes.xml", "Endnotes"), ("word/comments.xml", "Comments")];
 
-/// The old `.doc` counts, so that the person hears that it cannot be read.
+/// Includes the old `.doc` format, so that the user is told that it cannot be read.
 pub fn is_word(path: &Path) -> bool {
     path.extension()
-        .is_some_and(|ending| ["docx", "docm", "dotx", "doc"].iter().any(|it| ending.eq_ignore_ascii_case(it)))
+        .is_some_and(|extension| ["docx", "docm", "dotx", "doc"].iter().any(|it| extension.eq_ignore_ascii_case(it)))
 }
 
 /// Headings, list entries and table rows are marked as in Markdown.
 pub fn text(path: &Path) -> Result<String> {
-    let mut archive = ZipArchive::new(File::open(path)?).context("it is damaged, locked or of the old format")?;
-    let mut words = paragraphs(&unpack(archive.by_name("word/document.xml")?)?)?;
+    let mut archive = ZipArchive::new(File::open(path)?).context("it is damaged, locked or in the old format")?;
+    let mut text = paragraphs(&unpack(archive.by_name("word/document.xml")?)?)?;
     for (part, title) in NOTES {
         let Ok(part) = archive.by_name(part) else { continue };
         let notes = paragraphs(&unpack(part)?)?;
         if !notes.trim().is_empty() {
-            words += &format!("\n## {title}\n{}\n", notes.trim());
+            text += &format!("\n## {title}\n{}\n", notes.trim());
         }
     }
     if let Ok(part) = archive.by_name("word/_rels/document.xml.rels") {
         let links = links(&unpack(part)?)?;
-        words.extend((!links.is_empty()).then(|| format!("\n## Links\n{links}")));
+        text.extend((!links.is_empty()).then(|| format!("\n## Links\n{links}")));
     }
-    Ok(words)
+    Ok(text)
 }
 
-/// The text holds only a link's label.
+/// The links' targets, since the document's text has only their labels.
 fn links(relationships: &str) -> Result<String> {
     let (mut reader, mut links) = (Reader::from_str(relationships), String::new());
     loop {
@@ -66,19 +66,19 @@ fn unpack(part: impl Read) -> Result<String> {
 fn paragraphs(xml: &str) -> Result<String> {
     let mut reader = Reader::from_str(xml);
     reader.config_mut().expand_empty_elements = true;
-    let (mut words, mut in_text, mut cells) = (String::new(), false, 0_u32);
+    let (mut text, mut in_text, mut cells) = (String::new(), false, 0_u32);
     loop {
         match reader.read_event()? {
             Event::Start(tag) => match tag.local_name().as_ref() {
                 "t" => in_text = true,
-                "tab" => words.push('\t'),
-                "br" | "cr" => words.push('\n'),
-                "noBreakHyphen" => words.push('-'),
-                "numPr" => words.push_str("- "),
-                "pStyle" => words.extend(heading_level(&tag).map(|level| "#".repeat(level) + " ")),
+                "tab" => text.push('\t'),
+                "br" | "cr" => text.push('\n'),
+                "noBreakHyphen" => text.push('-'),
+                "numPr" => text.push_str("- "),
+                "pStyle" => text.extend(heading_level(&tag).map(|level| "#".repeat(level) + " ")),
                 "tc" => {
                     cells += 1;
-                    words.push_str("| ");
+                    text.push_str("| ");
                 }
                 // Tab stops, a second copy of a drawing, and what tracked changes have replaced.
                 "tabs" | "Fallback" | "moveFrom" | "pPrChange" => _ = reader.read_to_end(tag.name())?,
@@ -86,17 +86,17 @@ fn paragraphs(xml: &str) -> Result<String> {
             },
             Event::End(tag) => match tag.local_name().as_ref() {
                 "t" => in_text = false,
-                "p" => words.push(if cells > 0 { ' ' } else { '\n' }),
+                "p" => text.push(if cells > 0 { ' ' } else { '\n' }),
                 "tc" => cells = cells.saturating_sub(1),
-                "tr" => words.push_str("|\n"),
+                "tr" => text.push_str("|\n"),
                 _ => {}
             },
-            Event::Text(piece) if in_text => words.push_str(&piece),
+            Event::Text(piece) if in_text => text.push_str(&piece),
             Event::GeneralRef(name) if in_text => match name.resolve_char_ref()? {
-                Some(character) => words.push(character),
-                None => words.extend(resolve_predefined_entity(&name)),
+                Some(character) => text.push(character),
+                None => text.extend(resolve_predefined_entity(&name)),
             },
-            Event::Eof => return Ok(words),
+            Event::Eof => return Ok(text),
             _ => {}
         }
     }
