@@ -67,7 +67,7 @@ fn add_overwrites_nothing_and_never_asks_without_a_terminal() {
     assert_has(&project.scaffold(&["cues", "add", "untested"]).fails(1), "already exists");
     assert_has(&project.scaffold(&["cues", "add"]).fails(2), "no-force-push");
     assert_has(&project.scaffold(&["cues", "add", "long-fil"]).fails(1), "did you mean `long-file`?");
-    assert_has(&project.scaffold(&["cues", "add", "../x"]).fails(2), "no name for a cue");
+    assert_has(&project.scaffold(&["cues", "add", "../x"]).fails(2), "not a valid cue name");
 }
 
 #[test]
