@@ -1,25 +1,25 @@
 //! `scaffold audit`
 
+use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
-use std::{fs, thread};
 
 use anyhow::Result;
+use indicatif::{ProgressState, ProgressStyle};
 use serde_json::{Value, json};
 
 use super::out::{self, BOLD, DIM, say};
-use crate::error::user_error;
+use crate::error::{OrLog, user_error};
+use crate::generate::commit::is_ignored;
 use crate::report::audit::{Audit, Measures};
-use crate::report::{Progress, page};
+use crate::report::page;
 use crate::store::Project;
 use crate::text::{self, count, size};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Projects, made by scaffold or by cleanvibe
+    /// Projects created by scaffold or cleanvibe
     #[arg(value_name = "DIR", default_value = ".")]
     dirs: Vec<PathBuf>,
     /// Print JSON
@@ -36,7 +36,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut audits = Vec::new();
     for dir in &args.dirs {
-        match with_progress(dir, args.html.is_some()) {
+        match audit_with_progress(dir, args.html.is_some()) {
             Ok(audit) => audits.push(audit),
             Err(error) => out::error(&error),
         }
@@ -48,7 +48,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let _ = std::io::stdout().write_all(&csv(&measures)?);
     } else if !measures.is_empty() {
         measures.iter().for_each(|measures| print(measures));
-        say!("{DIM}Answered: its file was committed within 30 minutes. For push: the next tick was clear.{DIM:#}");
+        say!(
+            "{DIM}Answered: its file was committed within 30 minutes. For push: the next tick reported no failure.{DIM:#}"
+        );
     }
     for audit in audits.iter().filter(|audit| audit.is_shallow) {
         let name = &audit.measures.project;
@@ -58,7 +60,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     if let Some(file) = args.html.filter(|_| !audits.is_empty()) {
         write_page(&file, &audits)?;
-        if is_taken_for_work(&file) {
+        if would_count_as_work(&file) {
             out::warning("the page is inside a project, where it would wake the loop and be committed: move it out");
         }
         if !args.json && !args.csv {
@@ -68,29 +70,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(if audits.len() == args.dirs.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn with_progress(dir: &Path, for_page: bool) -> Result<Audit> {
-    let (progress, spinner) = (Progress::default(), out::spinner());
-    let (done, is_done) = mpsc::channel::<()>();
-    thread::scope(|scope| {
-        let (progress, spinner) = (&progress, &spinner);
-        scope.spawn(move || {
-            let name = text::one_line(&dir.display().to_string(), 40);
-            while is_done.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
-                spinner.set_message(match progress.read_and_total() {
-                    (read, total) if read < total => {
-                        format!("{name}: {} of {} of transcripts", size(read), size(total))
-                    }
-                    _ => format!("{name}: reading the commits"),
-                });
-            }
-        });
-        let _ends_the_display = done;
-        Audit::of(dir, for_page, progress)
-    })
+fn audit_with_progress(dir: &Path, with_details: bool) -> Result<Audit> {
+    let name = text::one_line(&dir.display().to_string(), 40);
+    let describe = |state: &ProgressState, line: &mut dyn std::fmt::Write| {
+        let written = match state.len().filter(|total| state.pos() < *total) {
+            Some(total) => write!(line, "{} of {} of transcripts", size(state.pos()), size(total)),
+            None => write!(line, "reading the commits"),
+        };
+        written.or_log("show the progress");
+    };
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {msg}: {progress}")?.with_key("progress", describe);
+    Audit::of(dir, with_details, &out::spinner().with_style(style).with_message(name))
 }
 
 fn write_page(file: &Path, audits: &[Audit]) -> Result<()> {
-    let spinner = out::spinner().with_message("drawing the page");
+    let spinner = out::spinner().with_message("rendering the page");
     let page = page::render(audits)?;
     drop(spinner);
     let folder = file.parent().map_or(Ok(()), fs::create_dir_all);
@@ -102,15 +96,16 @@ fn write_page(file: &Path, audits: &[Audit]) -> Result<()> {
     })
 }
 
-fn is_taken_for_work(file: &Path) -> bool {
+fn would_count_as_work(file: &Path) -> bool {
     let Ok(file) = file.canonicalize() else { return false };
     let project = file.parent().and_then(|folder| Project::find(folder).ok());
-    project.is_some_and(|project| project.git().run(["check-ignore".as_ref(), file.as_os_str()]).is_err())
+    project.is_some_and(|project| !is_ignored(project.root(), &file))
 }
 
 fn print(it: &Measures) {
     say!("{BOLD}{}{BOLD:#}: {}, {}", it.project, count(it.work_commits, "work commit"), count(it.ticks, "tick"));
-    let gap = it.max_gap_hours.map_or("unknown, as no commit changed it".into(), |hours| format!("{hours:.1} hours"));
+    let gap =
+        it.max_gap_hours.map_or("unknown, because no commit changed it".into(), |hours| format!("{hours:.1} hours"));
     say!("The longest gap from a change of INTENT.md to later work: {gap}");
     say!("Stale ticks: {}, of which {} answered\n", it.stale_ticks, it.stale_ticks_answered);
     let mut rows = vec![["DUTY", "CUED", "ANSWERED", "MEDIAN WAIT"].map(String::from)];
@@ -138,7 +133,7 @@ fn csv(all: &[&Measures]) -> Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-/// The JSON's values, each under its path of keys.
+/// Flattens JSON into (column name, cell) pairs. A name is the path of keys, joined with `_`.
 fn cells(value: &Value, name: &str) -> Vec<(String, String)> {
     let cell = match value {
         Value::Object(fields) => {

@@ -25,7 +25,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let project = super::current_project()?;
     let spinner = out::spinner().with_message("checking");
-    let findings = if args.fix { doctor::fix } else { doctor::examine }(&project, &SystemClock);
+    let findings = if args.fix { doctor::fix } else { doctor::diagnose }(&project, &SystemClock);
     drop(spinner);
     let total = |level: Level| findings.iter().filter(|finding| finding.level == level).count();
     if args.json {
@@ -39,13 +39,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn print(finding: &Finding) {
-    let (style, word) = match finding.level {
+    let (style, label) = match finding.level {
         Level::Ok => (GOOD, "ok"),
         Level::Fixed => (GOOD, "fixed"),
         Level::Warning => (WARN, "warning"),
         Level::Problem => (BAD, "problem"),
     };
-    say!("{style}{word:7}{style:#}  {:8}  {}", finding.check, one_line(&finding.what, WIDTH));
+    say!("{style}{label:7}{style:#}  {:8}  {}", finding.check, one_line(&finding.message, WIDTH));
     if let Some(hint) = &finding.hint {
         say!("{:19}{BOLD}hint:{BOLD:#} {}", "", one_line(hint, WIDTH));
     }

@@ -1,4 +1,4 @@
-//! Words out. Colour follows the terminal and `NO_COLOR`, and a closed pipe is no error.
+//! Terminal output. Colour follows the terminal and `NO_COLOR`. Write errors, such as a closed pipe, are ignored.
 
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
@@ -16,7 +16,7 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const WARN: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
-/// Prints a line. Other people's text goes through [`text::plain`] first.
+/// Prints a line. Pass untrusted text through [`text::plain`] first.
 macro_rules! say {
     ($($arg:tt)*) => {{
         use std::io::Write as _;
@@ -30,7 +30,7 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     Ok(())
 }
 
-/// Lines in which each column is as wide on screen as its widest cell.
+/// Formats rows as a table, padding each column to the display width of its widest cell.
 pub fn aligned<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
     use dialoguer::console::{Alignment, measure_text_width, pad_str};
     let widest = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
@@ -49,11 +49,11 @@ pub fn error(error: &anyhow::Error) {
     }
 }
 
-pub fn warning(what: &str) {
-    let _ = writeln!(anstream::stderr(), "{WARN}warning:{WARN:#} {}", text::plain(what));
+pub fn warning(message: &str) {
+    let _ = writeln!(anstream::stderr(), "{WARN}warning:{WARN:#} {}", text::plain(message));
 }
 
-/// Whether a person is there to be asked.
+/// Whether the user can be prompted.
 pub fn is_interactive() -> bool {
     std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
 }

@@ -1,13 +1,14 @@
-//! Were the duties kept? Measured from git and `sessions/` alone, so that anyone can check.
+//! Measures whether the agent carried out its duties, from git and `sessions/` alone so that anyone can verify it.
 
 use std::path::Path;
 use std::thread;
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
+use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::activity::{Activity, Duty, Event, Progress, Tick};
+use super::activity::{Activity, Duty, Event, Tick};
 use crate::error::user_error;
 use crate::facts::history::{self, Commit, Document};
 use crate::git::repository::Repository;
@@ -16,16 +17,16 @@ use crate::store::{CONFIG, INTENT, Project, SESSIONS};
 use crate::text;
 use crate::transcript::{self, Redactor};
 
-/// From this age on, INTENT.md is stale.
+/// The age at which INTENT.md becomes stale.
 pub const STALE_HOURS: f64 = 2.0;
-/// How near work must be to a stale tick, and how soon an answer must follow its cue.
+/// How close a work commit must be to a stale tick, and how soon an answer must follow its cue.
 const WINDOW: TimeDelta = TimeDelta::minutes(30);
 
 pub struct Audit {
     pub project: Project,
-    /// Its older commits are missing, so the measures fall short.
+    /// A shallow clone lacks older commits, so the measures are incomplete.
     pub is_shallow: bool,
-    /// By author time.
+    /// Sorted by author time.
     pub(super) commits: Vec<Commit>,
     pub(super) activity: Activity,
     /// One for each tick.
@@ -35,7 +36,7 @@ pub struct Audit {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Staleness {
-    Fine,
+    NotStale,
     Answered(TimeDelta),
     Unanswered,
 }
@@ -44,12 +45,12 @@ pub(super) enum Staleness {
 pub struct Measures {
     pub project: String,
     pub work_commits: usize,
-    /// Unknown if no commit holds INTENT.md.
+    /// `None` if INTENT.md was never committed.
     pub max_gap_hours: Option<f64>,
     pub ticks: usize,
     pub stale_ticks: usize,
     pub stale_ticks_answered: usize,
-    #[serde(serialize_with = "by_name")]
+    #[serde(serialize_with = "serialize_as_map")]
     pub duties: Vec<(&'static str, Answers)>,
     pub damaged_lines: u64,
 }
@@ -62,28 +63,28 @@ pub struct Answers {
     pub median_minutes: Option<f64>,
 }
 
-fn by_name<S: serde::Serializer>(duties: &[(&str, Answers)], serializer: S) -> Result<S::Ok, S::Error> {
+fn serialize_as_map<S: serde::Serializer>(duties: &[(&str, Answers)], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(duties.iter().copied())
 }
 
 impl Audit {
-    /// Audits the project that holds `dir`. `for_page` keeps what each tick was told and did.
-    pub fn of(dir: &Path, for_page: bool, progress: &Progress) -> Result<Self> {
-        let (project, repository) = find(dir)?;
-        let redactor = for_page.then(|| redactor(&project));
+    /// Audits the project that contains `dir`. `with_details` keeps each tick's context and steps, for the page.
+    pub fn of(dir: &Path, with_details: bool, progress: &ProgressBar) -> Result<Self> {
+        let (project, repository) = find_project(dir)?;
+        let redactor = with_details.then(|| redactor(&project));
         let (commits, activity) = thread::scope(|scope| {
             let commits = scope.spawn(|| history::walk(project.root())?.collect::<Result<Vec<_>>>());
             let activity = Activity::read(&transcript::transcripts(project.root()), redactor.as_ref(), progress);
-            (super::joined(commits), activity)
+            (super::join(commits), activity)
         });
         let mut commits = commits.with_context(|| format!("cannot read the history of {}", dir.display()))?;
         commits.reverse();
         commits.sort_by_key(|commit| commit.at);
 
-        let work = Work::of(&commits);
+        let work = WorkCommits(commits.iter().filter(|commit| commit.is_work).collect());
         let staleness: Vec<_> = activity.ticks.iter().map(|tick| work.staleness(tick)).collect();
-        let intent = Answers::of(staleness.iter().filter_map(|staleness| match staleness {
-            Staleness::Fine => None,
+        let intent = Answers::from_delays(staleness.iter().filter_map(|staleness| match staleness {
+            Staleness::NotStale => None,
             Staleness::Answered(delay) => Some(Some(*delay)),
             Staleness::Unanswered => Some(None),
         }));
@@ -107,19 +108,20 @@ pub(super) fn redactor(project: &Project) -> Redactor {
     Redactor::new(&Config::load_or_last_good(project).0)
 }
 
-/// Any folder with an INTENT.md or transcripts will do, as cleanvibe's has no settings of ours.
-fn find(dir: &Path) -> Result<(Project, Repository)> {
-    let refuse = |cause: &str| {
+/// Accepts any folder with an INTENT.md or transcripts, because a cleanvibe project has no config of ours.
+fn find_project(dir: &Path) -> Result<(Project, Repository)> {
+    let invalid = |cause: &str| {
         user_error(
             format!("{} {cause}", dir.display()),
             "name the folder of a scaffold or cleanvibe project, or a clone of one",
         )
     };
-    let path = dir.canonicalize().map_err(|error| refuse(&format!("cannot be opened: {error}")))?;
+    let path = dir.canonicalize().map_err(|error| invalid(&format!("cannot be opened: {error}")))?;
     if !path.is_dir() {
-        return Err(refuse("is not a folder"));
+        return Err(invalid("is not a folder"));
     }
-    let repository = Repository::find(&path).ok_or_else(|| refuse("is not a project: it is in no git repository"))?;
+    let repository =
+        Repository::find(&path).ok_or_else(|| invalid("is not a project: it is not in a git repository"))?;
     let is_project = |project: &Project| {
         project.path(CONFIG).exists()
             || project.document(INTENT).exists()
@@ -127,8 +129,8 @@ fn find(dir: &Path) -> Result<(Project, Repository)> {
     };
     let project =
         path.ancestors().take_while(|folder| folder.starts_with(&repository.top)).map(Project::at).find(is_project);
-    let lacks = format!("is not a project: it has no {CONFIG}, no {INTENT} and no transcript in {SESSIONS}/");
-    Ok((project.ok_or_else(|| refuse(&lacks))?, repository))
+    let cause = format!("is not a project: it has no {CONFIG}, no {INTENT} and no transcript in {SESSIONS}/");
+    Ok((project.ok_or_else(|| invalid(&cause))?, repository))
 }
 
 /// A gap runs from a change of INTENT.md to a later work commit that does not change it.
@@ -144,50 +146,48 @@ fn longest_gap(commits: &[Commit]) -> Option<TimeDelta> {
     changed.and(Some(longest))
 }
 
-/// The work commits, in order of time.
-struct Work<'a>(Vec<&'a Commit>);
+/// The work commits, sorted by time.
+struct WorkCommits<'a>(Vec<&'a Commit>);
 
-impl<'a> Work<'a> {
-    fn of(commits: &'a [Commit]) -> Self {
-        Self(commits.iter().filter(|commit| commit.is_work).collect())
-    }
-
+impl<'a> WorkCommits<'a> {
     fn between(&self, start: DateTime<Utc>, end: DateTime<Utc>) -> &[&'a Commit] {
-        // Git keeps whole seconds.
+        // Git stores times in whole seconds.
         let rest = &self.0[self.0.partition_point(|commit| commit.at < start.trunc_subsecs(0))..];
         &rest[..rest.partition_point(|commit| commit.at <= end)]
     }
 
     /// How soon one of `documents` was committed, if within the window.
-    fn answer(&self, cue: DateTime<Utc>, documents: &[Document]) -> Option<TimeDelta> {
+    fn answer_delay(&self, cue: DateTime<Utc>, documents: &[Document]) -> Option<TimeDelta> {
         let answers = |commit: &&&Commit| documents.iter().any(|document| commit.changed.contains(document));
         self.between(cue, cue + WINDOW).iter().find(answers).map(|commit| (commit.at - cue).max(TimeDelta::zero()))
     }
 
     fn staleness(&self, tick: &Event<Tick>) -> Staleness {
-        let is_old = tick.what.told.hours.is_some_and(|hours| hours >= STALE_HOURS);
+        let is_old = tick.data.cues.intent_hours.is_some_and(|hours| hours >= STALE_HOURS);
         if !is_old || self.between(tick.at - WINDOW, tick.at + WINDOW).is_empty() {
-            return Staleness::Fine;
+            return Staleness::NotStale;
         }
-        self.answer(tick.at, &[Document::Intent]).map_or(Staleness::Unanswered, Staleness::Answered)
+        self.answer_delay(tick.at, &[Document::Intent]).map_or(Staleness::Unanswered, Staleness::Answered)
     }
 
     fn answers(&self, duty: Duty, ticks: &[Event<Tick>]) -> Answers {
-        let cued = ticks.iter().enumerate().filter(|(_, tick)| tick.what.told.cued(duty));
-        Answers::of(cued.map(|(index, tick)| match duty {
-            Duty::Log => self.answer(tick.at, &[Document::Log]),
-            Duty::Queue => self.answer(tick.at, &[Document::Queue]),
-            Duty::Readme => self.answer(tick.at, &[Document::Readme]),
-            Duty::Briefs => self.answer(tick.at, &[Document::Intent, Document::Queue]),
-            // A history does not record pushes, but the next tick says whether this one still fails.
-            Duty::Push => ticks.get(index + 1).filter(|next| !next.what.told.cued(duty)).map(|next| next.at - tick.at),
+        let cued = ticks.iter().enumerate().filter(|(_, tick)| tick.data.cues.includes(duty));
+        Answers::from_delays(cued.map(|(index, tick)| match duty {
+            Duty::Log => self.answer_delay(tick.at, &[Document::Log]),
+            Duty::Queue => self.answer_delay(tick.at, &[Document::Queue]),
+            Duty::Readme => self.answer_delay(tick.at, &[Document::Readme]),
+            Duty::Briefs => self.answer_delay(tick.at, &[Document::Intent, Document::Queue]),
+            // Git's history does not record pushes, but the next tick shows whether the push still fails.
+            Duty::Push => {
+                ticks.get(index + 1).filter(|next| !next.data.cues.includes(duty)).map(|next| next.at - tick.at)
+            }
         }))
     }
 }
 
 impl Answers {
-    /// From the delay of each cue's answer, if it had one.
-    fn of(cues: impl Iterator<Item = Option<TimeDelta>>) -> Self {
+    /// Each item is the delay until a cue was answered, or `None` if it never was.
+    fn from_delays(cues: impl Iterator<Item = Option<TimeDelta>>) -> Self {
         let mut fired = 0;
         let mut delays: Vec<TimeDelta> = cues.inspect(|_| fired += 1).flatten().collect();
         delays.sort();

@@ -37,7 +37,7 @@ fn a_new_project_needs_nothing_and_waits_for_a_brief() {
         assert_has(&screen, part);
     }
     assert_has(&Sandbox::new().scaffold(&["status"]).fails(1), "is not in a project");
-    assert_has(&Sandbox::project().scaffold(&["status", "--since", "soon"]).fails(2), "a length such as 8h");
+    assert_has(&Sandbox::project().scaffold(&["status", "--since", "soon"]).fails(2), "a duration such as 8h");
 }
 
 #[test]

@@ -13,16 +13,16 @@ use crate::store::{Project, registry};
 use crate::text;
 
 pub fn print(since: DateTime<Utc>, as_json: bool, columns: usize, clock: &SystemClock) -> Result<()> {
-    let (all, gone) = registry::projects();
+    let (all, missing) = registry::projects();
     let all = status::all(&all.into_iter().map(crate::cli::open).collect::<Vec<_>>(), since, clock);
     if as_json {
-        let gone = gone.iter().map(
+        let missing = missing.iter().map(
             |root| json!({"project": Project::at(root).name(), "path": root.display().to_string(), "missing": true}),
         );
-        return out::json(&all.iter().map(|status| json!(status)).chain(gone).collect::<Vec<_>>());
+        return out::json(&all.iter().map(|status| json!(status)).chain(missing).collect::<Vec<_>>());
     }
     if all.is_empty() {
-        say!("This machine has no project. Make one with `scaffold new NAME`.");
+        say!("There are no projects on this machine. Create one with `scaffold new NAME`.");
     } else {
         let mut rows = vec![["PROJECT", "LOOP", "TICKS", "COMMITS", "OPEN", "COST", "NEEDS YOU"].map(String::from)];
         rows.extend(all.iter().map(|status| row(status, &all, clock.now())));
@@ -31,15 +31,15 @@ pub fn print(since: DateTime<Utc>, as_json: bool, columns: usize, clock: &System
             say!("{style}{}{style:#}", truncate_str(line, columns, "…"));
         }
     }
-    for root in gone {
+    for root in missing {
         say!("{DIM}Moved or deleted: {}{DIM:#}", short_path(&root.display().to_string()));
     }
     Ok(())
 }
 
 fn row(status: &Status, all: &[Status], now: DateTime<Utc>) -> [String; 7] {
-    let has_namesake = all.iter().any(|other| other.project == status.project && other.path != status.path);
-    let life = match (status.r#loop.state, status.r#loop.next_tick) {
+    let has_duplicate_name = all.iter().any(|other| other.project == status.project && other.path != status.path);
+    let state = match (status.r#loop.state, status.r#loop.next_tick) {
         (State::Died, _) => "died".into(),
         _ if status.r#loop.paused => "paused".into(),
         (State::Stopped, _) => "stopped".into(),
@@ -49,12 +49,12 @@ fn row(status: &Status, all: &[Status], now: DateTime<Utc>) -> [String; 7] {
     };
     let needs = status.needs_you.first().map(|first| format!("{}: {}", status.needs_you.len(), first.text));
     [
-        if has_namesake { short_path(&status.path) } else { text::clip(&status.project, 40) },
-        life,
-        status.tally.ticks.ran.to_string(),
+        if has_duplicate_name { short_path(&status.path) } else { text::clip(&status.project, 40) },
+        state,
+        status.totals.ticks.ran.to_string(),
         status.finished.commits.len().to_string(),
         status.next.open.len().to_string(),
-        super::dollars(&status.tally.cost),
+        super::dollars(&status.totals.cost),
         needs.unwrap_or("-".into()),
     ]
 }

@@ -14,25 +14,25 @@ use super::when;
 use crate::model::clock::{Clock, SystemClock};
 use crate::report::status::{Cost, Status};
 
-/// Rows and columns, where there is no terminal to ask.
-const PLAIN_SCREEN: (u16, u16) = (32, 100);
+/// Rows and columns to assume when the output is not a terminal.
+const DEFAULT_SIZE: (u16, u16) = (32, 100);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Show a row for each project that this machine has made or run
+    /// Show a row for each project that was created or run on this machine
     #[arg(long)]
     all: bool,
-    /// Where the period begins, such as 8h, 22:00, yesterday or 2027-01-04
+    /// The start of the period, such as 8h, 22:00, yesterday or 2027-01-04
     #[arg(long, value_name = "WHEN", value_parser = when::past, default_value = "24h")]
     since: DateTime<Utc>,
-    /// Print JSON, with nothing left out
+    /// Print the full status as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let clock = SystemClock;
-    let (rows, columns) = Term::stdout().size_checked().unwrap_or(PLAIN_SCREEN);
+    let (rows, columns) = Term::stdout().size_checked().unwrap_or(DEFAULT_SIZE);
     let (rows, columns) = (usize::from(rows), usize::from(columns).max(40));
     if args.all {
         all::print(args.since, args.json, columns, &clock)?;
@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         out::json(&status)?;
     } else {
         // The shell's prompt takes the last row.
-        say!("{}", screen::fitted(&status, clock.now(), rows.saturating_sub(1), columns).join("\n"));
+        say!("{}", screen::render(&status, clock.now(), rows.saturating_sub(1), columns).join("\n"));
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -7,27 +7,27 @@ use dialoguer::console::{measure_text_width, truncate_str};
 use crate::cli::out::{BAD, BOLD, DIM, GOOD, WARN};
 use crate::dispatch::needs::NeedKind;
 use crate::model::clock::time_of_day;
-use crate::report::status::{State, Status, Tally, Worktree};
+use crate::report::status::{State, Status, Totals, Worktree};
 use crate::text::{self, count};
 
 const LABEL_WIDTH: usize = 11;
 
-/// How much each list may show, from the roomiest: its entries that need the person, the lines of
-/// each of those, and the entries of the other lists.
-const ALLOWANCES: [(usize, usize, usize); 7] =
+/// Limits to try until the status fits, largest first: entries in each list that needs the user, lines for each of
+/// those entries, and entries in each other list.
+const LIMITS: [(usize, usize, usize); 7] =
     [(8, 4, 5), (8, 3, 3), (5, 2, 3), (5, 2, 2), (3, 2, 1), (2, 1, 1), (1, 1, 1)];
 
-pub fn fitted(status: &Status, now: DateTime<Utc>, rows: usize, columns: usize) -> Vec<String> {
+pub fn render(status: &Status, now: DateTime<Utc>, rows: usize, columns: usize) -> Vec<String> {
     let mut lines = Vec::new();
-    for (needs, lines_each, others) in ALLOWANCES {
-        let mut screen = Screen { lines: Vec::new(), width: columns - LABEL_WIDTH, now, has_left_out: false };
+    for (needs, lines_each, others) in LIMITS {
+        let mut screen = Screen { lines: Vec::new(), width: columns - LABEL_WIDTH, now, is_truncated: false };
         screen.lines.push(format!("{BOLD}{}{BOLD:#}, since {}", status.project, time_of_day(status.since, now)));
         screen.needs(status, needs, lines_each);
         screen.r#loop(status);
         screen.work(status, others);
-        screen.tally(&status.tally);
-        if screen.has_left_out {
-            screen.lines.push(format!("{DIM}`scaffold status --json` has what is left out.{DIM:#}"));
+        screen.totals(&status.totals);
+        if screen.is_truncated {
+            screen.lines.push(format!("{DIM}Run `scaffold status --json` to see everything.{DIM:#}"));
         }
         lines = screen.lines;
         if lines.len() <= rows {
@@ -39,10 +39,10 @@ pub fn fitted(status: &Status, now: DateTime<Utc>, rows: usize, columns: usize) 
 
 struct Screen {
     lines: Vec<String>,
-    /// Beside the labels.
+    /// The columns to the right of the labels.
     width: usize,
     now: DateTime<Utc>,
-    has_left_out: bool,
+    is_truncated: bool,
 }
 
 impl Screen {
@@ -63,24 +63,24 @@ impl Screen {
 
     fn r#loop(&mut self, status: &Status) {
         let it = &status.r#loop;
-        let life = match (it.state, &it.owner, &it.ended) {
+        let state = match (it.state, &it.owner, &it.ended) {
             (State::Running, Some(owner), _) => format!("running: {}", owner.describe()),
             (State::Died, ..) => "died".into(),
-            (.., Some((at, why))) => {
-                format!("not running since {} ({why}); run `scaffold start` to resume", self.time(*at))
+            (.., Some((at, reason))) => {
+                format!("not running since {} ({reason}); run `scaffold start` to resume", self.time(*at))
             }
             _ => "not running; start it with `scaffold start` or `scaffold run`".into(),
         };
         let next = it.next_tick.map(|at| self.time(at));
-        let outlook = match (next, &it.skipping) {
+        let forecast = match (next, &it.skipping) {
             (Some(next), _) if it.is_mid_tick && !it.paused => Some(format!("in a tick now; the next is at {next}")),
-            (Some(next), Some(why)) => Some(format!("next tick at {next}, to be skipped ({why})")),
+            (Some(next), Some(reason)) => Some(format!("next tick at {next}, to be skipped ({reason})")),
             (Some(next), None) => Some(format!("next tick at {next}")),
             (None, _) if it.is_mid_tick => Some("in its last tick now".into()),
             (None, _) if it.state == State::Running => Some("it ends before another tick is due".into()),
-            (None, why) => why.clone(),
+            (None, reason) => reason.clone(),
         };
-        self.facts("Loop", [Some(life), outlook]);
+        self.full_list("Loop", [Some(state), forecast]);
     }
 
     fn work(&mut self, status: &Status, shown: usize) {
@@ -101,17 +101,17 @@ impl Screen {
         };
         self.list("Worktree", BOLD, &status.worktrees.iter().map(describe).collect::<Vec<_>>(), shown, 2);
 
-        let mut coming = Vec::new();
-        coming.extend((next.messages > 0).then(|| format!("{} from you", count(next.messages, "message"))));
-        coming.extend((!next.briefs.is_empty()).then(|| format!("new in data_lake/: {}", next.briefs.join(", "))));
-        let shown = shown + coming.len();
-        coming.extend(next.open.iter().chain(&next.waiting).cloned());
-        coming.extend(coming.is_empty().then(|| "nothing is open".into()));
-        self.list("Next", BOLD, &coming, shown, 1);
-        self.facts("Intent", [Some(text::plain(&status.intent.line))]);
+        let mut upcoming = Vec::new();
+        upcoming.extend((next.messages > 0).then(|| format!("{} from you", count(next.messages, "message"))));
+        upcoming.extend((!next.briefs.is_empty()).then(|| format!("new in data_lake/: {}", next.briefs.join(", "))));
+        let shown = shown + upcoming.len();
+        upcoming.extend(next.open.iter().chain(&next.waiting).cloned());
+        upcoming.extend(upcoming.is_empty().then(|| "nothing is open".into()));
+        self.list("Next", BOLD, &upcoming, shown, 1);
+        self.full_list("Intent", [Some(text::plain(&status.intent.line))]);
     }
 
-    fn tally(&mut self, Tally { ticks, cost, compactions, projection, damaged_lines, .. }: &Tally) {
+    fn totals(&mut self, Totals { ticks, cost, compactions, projection, damaged_lines }: &Totals) {
         let counts = match ticks.skipped.zip(ticks.missed) {
             Some((skipped, missed)) => {
                 format!("{} run, {skipped} skipped, {missed} missed, {} failed", ticks.ran, ticks.failed)
@@ -121,7 +121,7 @@ impl Screen {
         let missed = ticks
             .last_miss
             .as_ref()
-            .map(|(at, why)| format!("missed before {}: {}", self.time(*at), text::one_line(why, self.width)));
+            .map(|(at, reason)| format!("missed before {}: {}", self.time(*at), text::one_line(reason, self.width)));
         let silent = ticks.cron_silent.first().zip(ticks.cron_silent.last()).map(|(first, last)| {
             let span = match ticks.cron_silent.len() {
                 1 => format!("at {}", self.time(*first)),
@@ -129,10 +129,10 @@ impl Screen {
             };
             format!("the client's cron was silent {span}; the fallback timer was used")
         });
-        self.facts("Ticks", [Some(counts), missed, silent]);
+        self.full_list("Ticks", [Some(counts), missed, silent]);
 
-        let mark = if cost.estimated { " (estimated)" } else { "" };
-        let mut spent = format!("{}{mark}, {} tokens, ", super::dollars(cost), text::rounded(cost.spend.tokens));
+        let suffix = if cost.estimated { " (estimated)" } else { "" };
+        let mut spent = format!("{}{suffix}, {} tokens, ", super::dollars(cost), text::rounded(cost.spend.tokens));
         spent += &count(compactions.count, "compaction");
         if let Some((session @ 1.., band)) = compactions.session.zip(compactions.band) {
             spent += &format!(" (this session: {session}, {band})");
@@ -143,31 +143,29 @@ impl Screen {
             let requests = count(it.requests, "request");
             format!("projection saved ~{saved} of {before} input tokens, in {} of {requests}", it.projected)
         });
-        self.facts("Cost", [Some(spent), saved]);
-        self.facts("Skipped", [(*damaged_lines > 0).then(|| count(damaged_lines, "damaged line"))]);
+        self.full_list("Cost", [Some(spent), saved]);
+        self.full_list("Skipped", [(*damaged_lines > 0).then(|| count(damaged_lines, "damaged line"))]);
     }
 
     fn time(&self, at: DateTime<Utc>) -> String {
         time_of_day(at, self.now)
     }
 
-    /// Sentences that are shown whole.
-    fn facts<const N: usize>(&mut self, label: &str, facts: [Option<String>; N]) {
-        self.list(label, BOLD, &facts.into_iter().flatten().collect::<Vec<_>>(), N, usize::MAX);
+    /// Adds entries that are never truncated.
+    fn full_list<const N: usize>(&mut self, label: &str, entries: [Option<String>; N]) {
+        self.list(label, BOLD, &entries.into_iter().flatten().collect::<Vec<_>>(), N, usize::MAX);
     }
 
     fn list(&mut self, label: &str, style: Style, entries: &[impl AsRef<str>], shown: usize, lines_each: usize) {
-        let left_out = entries.len().saturating_sub(shown);
-        self.has_left_out |= left_out > 0;
+        let omitted = entries.len().saturating_sub(shown);
+        self.is_truncated |= omitted > 0;
         let mut label = label;
         for (index, entry) in entries.iter().take(shown).enumerate() {
-            let more = if left_out > 0 && index + 1 == shown { format!(" (+{left_out} more)") } else { String::new() };
+            let more = if omitted > 0 && index + 1 == shown { format!(" (+{omitted} more)") } else { String::new() };
             let mut lines = wrap(entry.as_ref(), self.width - more.len(), lines_each);
-            lines
-                .last_mut()
-                .into_iter()
-                .filter(|_| !more.is_empty())
-                .for_each(|last| *last += &format!("{DIM}{more}{DIM:#}"));
+            if let Some(last) = lines.last_mut().filter(|_| !more.is_empty()) {
+                *last += &format!("{DIM}{more}{DIM:#}");
+            }
             for line in lines {
                 self.lines.push(format!("{style}{:LABEL_WIDTH$}{style:#}{line}", std::mem::take(&mut label)));
             }
@@ -187,9 +185,9 @@ fn label(kind: NeedKind) -> &'static str {
     }
 }
 
-/// At most `limit` lines, the later ones indented and the last cut short if need be.
-fn wrap(words: &str, width: usize, limit: usize) -> Vec<String> {
-    let (mut lines, mut rest) = (Vec::new(), words.to_owned());
+/// Wraps to at most `limit` lines. Continuation lines are indented, and the last is truncated if necessary.
+fn wrap(text: &str, width: usize, limit: usize) -> Vec<String> {
+    let (mut lines, mut rest) = (Vec::new(), text.to_owned());
     while measure_text_width(&rest) > width && lines.len() + 1 < limit {
         let fitting = truncate_str(&rest, width, "").len();
         let space = rest[..fitting].rfind(' ').filter(|space| *space > fitting / 3);
@@ -206,7 +204,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn wrapping_counts_columns_and_loses_no_word_within_its_limit() {
+    fn wrapping_counts_columns_and_truncates_only_at_the_line_limit() {
         assert_eq!(wrap("alpha beta gamma delta", 10, 9), ["alpha beta", "  gamma", "  delta"]);
         assert_eq!(wrap("alpha beta gamma delta", 10, 2), ["alpha beta", "  gamma d…"]);
         assert_eq!(wrap("料金表を解析する", 10, 9), ["料金表を解", "  析する"]);

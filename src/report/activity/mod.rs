@@ -1,74 +1,68 @@
-//! What the transcripts in `sessions/` show: ticks, cues, compactions and cost.
+//! Extracts ticks, cues, compactions and cost from the transcripts in `sessions/`.
 
-mod story;
-mod told;
-mod turns;
+mod details;
+mod duties;
+mod parser;
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use chrono::{DateTime, Utc};
+use indicatif::ProgressBar;
 
 use crate::model::Spend;
 use crate::transcript::{Redactor, Transcript};
-pub use story::Story;
-pub use told::{Duty, Told};
+use details::TickDetails;
+pub use duties::Duty;
+use duties::TickCues;
 
 #[derive(Debug, Default)]
 pub struct Activity {
     pub ticks: Vec<Event<Tick>>,
-    /// The first line of each that came outside a tick's own facts. Kept only with the stories.
+    /// The first line of each cue that fired apart from the start of a tick. Collected only with the details.
     pub cues: Vec<Event<String>>,
     pub compactions: Vec<Event<()>>,
-    /// Estimated from the tokens of each.
+    /// The cost of each reply, estimated from its tokens.
     pub replies: Vec<Event<Spend>>,
-    /// Lines that were skipped.
+    /// The number of unreadable lines.
     pub damaged: u64,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Event<T> {
     pub at: DateTime<Utc>,
-    /// The same in each copy, as a forked session repeats its parent's lines.
+    /// Identifies duplicates, which arise because a forked session repeats its parent's lines.
     id: u64,
-    pub what: T,
+    pub data: T,
+}
+
+impl Event<()> {
+    fn with<T>(self, data: T) -> Event<T> {
+        Event { at: self.at, id: self.id, data }
+    }
 }
 
 #[derive(Debug, Default)]
 pub struct Tick {
-    pub told: Told,
-    /// It came at a tool step, in a turn that was already under way.
+    pub cues: TickCues,
+    /// It was delivered at a tool step, during a turn that was already running.
     pub mid_turn: bool,
     /// Its last reply was an API error.
     pub failed: bool,
-    pub story: Option<Box<Story>>,
-}
-
-/// Bytes of transcript, for a progress bar on another thread.
-#[derive(Debug, Default)]
-pub struct Progress {
-    read: AtomicU64,
-    total: AtomicU64,
-}
-
-impl Progress {
-    pub fn read_and_total(&self) -> (u64, u64) {
-        (self.read.load(Ordering::Relaxed), self.total.load(Ordering::Relaxed))
-    }
+    pub details: Option<Box<TickDetails>>,
 }
 
 impl Activity {
-    /// Each list is in order of time. With a `redactor`, each tick keeps its [`Story`].
-    pub fn read(transcripts: &[Transcript], redactor: Option<&Redactor>, progress: &Progress) -> Self {
-        progress.total.fetch_add(transcripts.iter().map(|transcript| transcript.bytes).sum(), Ordering::Relaxed);
+    /// Each list is sorted by time. With a `redactor`, each tick keeps its [`TickDetails`]. `progress` counts bytes.
+    pub fn read(transcripts: &[Transcript], redactor: Option<&Redactor>, progress: &ProgressBar) -> Self {
+        progress.set_length(transcripts.iter().map(|transcript| transcript.bytes).sum());
         let read_one = |transcript: &Transcript| {
-            let mut turns = turns::Turns::new(transcript.agent.is_some(), redactor);
+            let mut parser = parser::Parser::new(transcript.agent.is_some(), redactor);
             let mut lines = transcript.lines();
             while let Some(line) = lines.next() {
-                turns.take(line);
-                progress.read.fetch_add(std::mem::take(&mut lines.bytes_read), Ordering::Relaxed);
+                parser.push(line);
+                progress.inc(std::mem::take(&mut lines.bytes_read));
             }
-            turns.finish(lines.damaged)
+            parser.finish(lines.damaged)
         };
         let mut all = Self::default();
         for mut one in super::parallel_map(transcripts, read_one) {
@@ -78,21 +72,28 @@ impl Activity {
             all.replies.append(&mut one.replies);
             all.damaged += one.damaged;
         }
-        put_in_order(&mut all.ticks);
-        put_in_order(&mut all.cues);
-        put_in_order(&mut all.compactions);
-        put_in_order(&mut all.replies);
+        dedup_and_sort(&mut all.ticks);
+        dedup_and_sort(&mut all.cues);
+        dedup_and_sort(&mut all.compactions);
+        dedup_and_sort(&mut all.replies);
         all
+    }
+
+    /// Skips the transcript parts that end before `since`. Some earlier events may remain.
+    pub fn read_recent(mut transcripts: Vec<Transcript>, since: DateTime<Utc>) -> Self {
+        transcripts.iter_mut().for_each(|transcript| transcript.drop_before(since));
+        transcripts.retain(|transcript| !transcript.parts.is_empty());
+        Self::read(&transcripts, None, &ProgressBar::hidden())
     }
 }
 
-fn put_in_order<T>(events: &mut Vec<Event<T>>) {
+fn dedup_and_sort<T>(events: &mut Vec<Event<T>>) {
     let mut seen = HashSet::with_capacity(events.len());
     events.retain(|event| seen.insert(event.id));
     events.sort_by_key(|event| event.at);
 }
 
-/// Those of `events`, which are in order, from `start` on.
+/// The events at or after `start`. `events` must be sorted by time.
 pub fn since<T>(events: &[Event<T>], start: DateTime<Utc>) -> &[Event<T>] {
     &events[events.partition_point(|event| event.at < start)..]
 }

@@ -1,7 +1,7 @@
-//! `doctor`: each thing that a loop depends on, checked, with the mend for what is wrong.
+//! `doctor`: checks everything that a loop depends on, and fixes what it safely can.
 
 mod hooks;
-mod running;
+mod runtime;
 mod setup;
 mod store;
 
@@ -14,9 +14,9 @@ use crate::dispatch::{Dispatcher, migrate};
 use crate::model::AlertKind;
 use crate::model::clock::Clock;
 use crate::store::Project;
-use crate::{error, generate, runner, transcript};
+use crate::{error, generate, runner};
 
-const BY_FIX: &str = "run `scaffold doctor --fix`";
+const FIX_HINT: &str = "run `scaffold doctor --fix`";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,13 +27,13 @@ pub enum Level {
     Problem,
 }
 
-/// A mend that loses nothing of the user's. They are made in this order.
+/// A repair that loses none of the user's data. Fixes are applied in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Fix {
     RebuildStore,
     Rewire,
     Prepare,
-    ForgetHookFault,
+    ClearHookAlert,
     ClearDeadLoop,
     Publish,
 }
@@ -42,39 +42,37 @@ enum Fix {
 pub struct Finding {
     pub check: &'static str,
     pub level: Level,
-    pub what: String,
+    #[serde(rename = "what")]
+    pub message: String,
     pub hint: Option<String>,
     #[serde(skip)]
     fix: Option<Fix>,
 }
 
 impl Finding {
-    fn ok(what: impl Into<String>) -> Self {
-        Self { check: "", level: Level::Ok, what: what.into(), hint: None, fix: None }
+    fn ok(message: impl Into<String>) -> Self {
+        Self { check: "", level: Level::Ok, message: message.into(), hint: None, fix: None }
     }
 
-    fn warning(what: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { level: Level::Warning, ..Self::problem(what, hint) }
+    fn warning(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { level: Level::Warning, ..Self::problem(message, hint) }
     }
 
-    fn problem(what: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { level: Level::Problem, hint: Some(hint.into()), ..Self::ok(what) }
+    fn problem(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { level: Level::Problem, hint: Some(hint.into()), ..Self::ok(message) }
     }
 
-    fn fixable(what: impl Into<String>, fix: Fix) -> Self {
-        Self { fix: Some(fix), ..Self::problem(what, BY_FIX) }
+    fn fixable(message: impl Into<String>, fix: Fix) -> Self {
+        Self { fix: Some(fix), ..Self::problem(message, FIX_HINT) }
     }
 
-    fn of(error: &anyhow::Error) -> Self {
-        Self::problem(format!("{error:#}"), error::hint(error).unwrap_or("mend that, then run `scaffold doctor` again"))
+    fn from_error(error: &anyhow::Error) -> Self {
+        Self::problem(format!("{error:#}"), error::hint(error).unwrap_or("fix that, then run `scaffold doctor` again"))
     }
 }
 
-type Patient<'a> = Dispatcher<'a>;
-type Context<'a> = Dispatcher<'a>;
-
-/// A check gives what is wrong, or else one finding that says what it saw.
-type Check = fn(&Patient) -> Result<Vec<Finding>>;
+/// Returns the problems that it found, or else one finding that describes the healthy state.
+type Check = fn(&Dispatcher) -> Result<Vec<Finding>>;
 
 const CHECKS: [(&str, Check); 13] = [
     ("git", setup::git),
@@ -87,41 +85,40 @@ const CHECKS: [(&str, Check); 13] = [
     ("cues", setup::cues),
     ("parents", setup::parents),
     ("store", store::check),
-    ("loop", running::the_loop),
-    ("log", running::log),
-    ("push", running::push),
+    ("loop", runtime::loop_state),
+    ("log", runtime::log),
+    ("push", runtime::push),
 ];
 
-/// Changes nothing.
-pub fn examine(project: &Project, clock: &dyn Clock) -> Vec<Finding> {
-    // A later version's wiring is not ours to judge, and a mend would undo it.
+/// Runs every check, and changes nothing.
+pub fn diagnose(project: &Project, clock: &dyn Clock) -> Vec<Finding> {
+    // This version cannot validate a newer version's hooks, and a fix would downgrade them.
     if let Err(error) = generate::refuse_newer(project.root()) {
-        return vec![Finding { check: "config", ..Finding::of(&error) }];
+        return vec![Finding { check: "config", ..Finding::from_error(&error) }];
     }
-    let patient = Dispatcher::new(project, clock);
+    let dispatcher = &Dispatcher::new(project, clock);
     let run = |(check, run): (&'static str, Check)| {
-        let findings = run(&patient).unwrap_or_else(|error| vec![Finding::of(&error)]);
-        let config = &patient.config;
-        findings.into_iter().map(move |found| Finding { check, what: transcript::redact(config, &found.what), ..found })
+        let findings = run(dispatcher).unwrap_or_else(|error| vec![Finding::from_error(&error)]);
+        findings.into_iter().map(move |found| Finding { check, message: dispatcher.redact(&found.message), ..found })
     };
     CHECKS.into_iter().flat_map(run).collect()
 }
 
-/// Makes the safe mends, and examines again: only what is then gone counts as fixed.
+/// Applies the safe fixes, then checks again. A finding counts as fixed only if it is gone.
 pub fn fix(project: &Project, clock: &dyn Clock) -> Vec<Finding> {
-    let before = examine(project, clock);
+    let before = diagnose(project, clock);
     let fixes: BTreeSet<Fix> = before.iter().filter_map(|finding| finding.fix).collect();
     if fixes.is_empty() {
         return before;
     }
-    // Opened again each time, since the store may have been replaced.
+    // Reopened each time, because the store may have been replaced.
     let reopen = || migrate::open(project.root(), clock);
     let failures: Vec<_> =
         fixes.into_iter().filter_map(|fix| Some((fix, apply(fix, &reopen(), clock).err()?))).collect();
-    let mut findings = examine(&reopen(), clock);
-    for finding in findings.iter_mut().filter(|finding| finding.hint.as_deref() == Some(BY_FIX)) {
+    let mut findings = diagnose(&reopen(), clock);
+    for finding in findings.iter_mut().filter(|finding| finding.hint.as_deref() == Some(FIX_HINT)) {
         if let Some((_, error)) = failures.iter().find(|(fix, _)| Some(*fix) == finding.fix) {
-            finding.hint = Some(format!("--fix could not mend it: {}", error::describe(error)));
+            finding.hint = Some(format!("--fix failed: {}", error::describe(error)));
         }
     }
     for old in before.into_iter().rev().filter(|finding| finding.fix.is_some()) {
@@ -140,12 +137,13 @@ fn apply(fix: Fix, project: &Project, clock: &dyn Clock) -> Result<()> {
         Fix::RebuildStore => store::rebuild(&dispatcher),
         Fix::Rewire => generate::repair_wiring(project),
         Fix::Prepare => generate::prepare(project),
-        Fix::ForgetHookFault => dispatcher.clear(AlertKind::Hook),
+        Fix::ClearHookAlert => dispatcher.clear(AlertKind::Hook),
         Fix::ClearDeadLoop => runner::stop::clean_up(&dispatcher),
         Fix::Publish => dispatcher.publish(),
     }
 }
 
-fn or_ok(findings: Vec<Finding>, what: impl Into<String>) -> Result<Vec<Finding>> {
-    Ok(if findings.is_empty() { vec![Finding::ok(what)] } else { findings })
+/// The findings, or one "ok" finding with `message` if there are none.
+fn or_ok(findings: Vec<Finding>, message: impl Into<String>) -> Result<Vec<Finding>> {
+    Ok(if findings.is_empty() { vec![Finding::ok(message)] } else { findings })
 }

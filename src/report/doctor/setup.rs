@@ -1,10 +1,11 @@
-//! Checks on what must be in place before a loop starts.
+//! Checks the prerequisites of a loop.
 
 use anyhow::Result;
 
-use super::{Finding, Fix, Level, Patient, or_ok};
+use super::{FIX_HINT, Finding, Fix, Level, or_ok};
 use crate::agent::{self, Client};
 use crate::cues::library::Library;
+use crate::dispatch::Dispatcher;
 use crate::error::user_error;
 use crate::facts::Facts;
 use crate::model::AlertKind;
@@ -13,22 +14,22 @@ use crate::store::config::Config;
 use crate::text::count;
 use crate::{cues, generate, transcript};
 
-pub fn git(patient: &Patient) -> Result<Vec<Finding>> {
-    let git = patient.project.git();
+pub fn git(dispatcher: &Dispatcher) -> Result<Vec<Finding>> {
+    let git = dispatcher.project.git();
     let version = git.run(["--version"])?;
-    if generate::commit::repository(patient.project.root()).is_none() {
+    if generate::commit::repository(dispatcher.project.root()).is_none() {
         return Err(user_error("no git repository tracks the project", "run `scaffold init` to create one"));
     }
     git.run(["status", "--porcelain", "--untracked-files=no", "--", CONFIG])?;
-    let busy = transcript::why_git_is_busy(&patient.project)?.map(|cause| {
+    let busy = transcript::why_git_is_busy(&dispatcher.project)?.map(|cause| {
         let (message, hint) = cause.split_once("; ").unwrap_or((&cause, "see `git status`"));
         Finding::warning(format!("{message}, so the session log cannot be committed yet"), hint)
     });
     or_ok(busy.into_iter().collect(), version)
 }
 
-pub fn identity(patient: &Patient) -> Result<Vec<Finding>> {
-    let git = patient.project.git();
+pub fn identity(dispatcher: &Dispatcher) -> Result<Vec<Finding>> {
+    let git = dispatcher.project.git();
     if git.run(["--version"]).is_err() {
         return Ok(Vec::new());
     }
@@ -37,36 +38,36 @@ pub fn identity(patient: &Patient) -> Result<Vec<Finding>> {
     Ok(vec![Finding::ok(author.split_inclusive('>').next().unwrap_or_default())])
 }
 
-fn find_client(patient: &Patient) -> Result<Client> {
-    agent::selected().find_client(&patient.config.agent.command, patient.project.root())
+fn find_client(dispatcher: &Dispatcher) -> Result<Client> {
+    agent::selected().find_client(&dispatcher.config.agent.command, dispatcher.project.root())
 }
 
-pub fn client(patient: &Patient) -> Result<Vec<Finding>> {
-    Ok(vec![match find_client(patient) {
+pub fn client(dispatcher: &Dispatcher) -> Result<Vec<Finding>> {
+    Ok(vec![match find_client(dispatcher) {
         Ok(client) => Finding::ok(format!("{} {}", agent::profile().name, agent::selected().check_version(&client)?)),
-        Err(error) => Finding { level: Level::Warning, ..Finding::of(&error) },
+        Err(error) => Finding { level: Level::Warning, ..Finding::from_error(&error) },
     }])
 }
 
-pub fn trust(patient: &Patient) -> Result<Vec<Finding>> {
-    Ok(vec![match agent::selected().setup().check_trust(patient.project.root()) {
+pub fn trust(dispatcher: &Dispatcher) -> Result<Vec<Finding>> {
+    Ok(vec![match agent::selected().setup().check_trust(dispatcher.project.root()) {
         Ok(()) => Finding::ok(format!("{} trusts this folder", agent::profile().name)),
-        Err(error) => Finding { level: Level::Warning, ..Finding::of(&error) },
+        Err(error) => Finding { level: Level::Warning, ..Finding::from_error(&error) },
     }])
 }
 
-pub fn settings(patient: &Patient) -> Result<Vec<Finding>> {
+pub fn settings(dispatcher: &Dispatcher) -> Result<Vec<Finding>> {
     let errors =
-        agent::selected().setup().settings_errors(patient.project.root(), find_client(patient).ok().as_ref())?;
-    or_ok(errors.iter().map(Finding::of).collect(), "valid, and hooks are on")
+        agent::selected().setup().settings_errors(dispatcher.project.root(), find_client(dispatcher).ok().as_ref())?;
+    or_ok(errors.iter().map(Finding::from_error).collect(), "valid, and hooks are on")
 }
 
-pub fn config(patient: &Patient) -> Result<Vec<Finding>> {
-    Ok(vec![Finding::ok(format!("ticks {}", Config::load(&patient.project)?.r#loop.schedule.describe()))])
+pub fn config(dispatcher: &Dispatcher) -> Result<Vec<Finding>> {
+    Ok(vec![Finding::ok(format!("ticks {}", Config::load(&dispatcher.project)?.r#loop.schedule.describe()))])
 }
 
-pub fn cues(patient: &Patient) -> Result<Vec<Finding>> {
-    let Patient { project, config, clock } = patient;
+pub fn cues(dispatcher: &Dispatcher) -> Result<Vec<Finding>> {
+    let Dispatcher { project, config, clock } = dispatcher;
     let library = Library::read(project, config);
     let diagnostics = cues::lint(&Facts::new(project, config, clock.now()), &library);
     let mut findings: Vec<_> = diagnostics
@@ -76,14 +77,14 @@ pub fn cues(patient: &Patient) -> Result<Vec<Finding>> {
         })
         .collect();
     // Some errors appear only when a cue runs, and this one may have been fixed since.
-    if let (true, Some(alert)) = (findings.is_empty(), patient.state().unwrap_or_default().alert(AlertKind::Cue)) {
+    if let (true, Some(alert)) = (findings.is_empty(), dispatcher.state().unwrap_or_default().alert(AlertKind::Cue)) {
         findings.push(Finding::warning(format!("when cues last ran: {alert}"), "try it with `scaffold cues test`"));
     }
     or_ok(findings, format!("{}, all valid", count(library.entries.len(), "cue")))
 }
 
-pub fn parents(patient: &Patient) -> Result<Vec<Finding>> {
-    let (root, setup) = (patient.project.root(), agent::selected().setup());
+pub fn parents(dispatcher: &Dispatcher) -> Result<Vec<Finding>> {
+    let (root, setup) = (dispatcher.project.root(), agent::selected().setup());
     let local = setup.profile().local_settings;
     // `prepare` writes this machine's paths only to a valid file that git ignores.
     let is_fixable = || setup.edit_settings(root, local, &[]).is_ok() && generate::commit::is_ignored(root, local);
@@ -92,7 +93,7 @@ pub fn parents(patient: &Patient) -> Result<Vec<Finding>> {
         if is_fixable() {
             return Finding::fixable(message, Fix::Prepare);
         }
-        Finding::problem(message, format!("make sure that {local} is valid and ignored by git, then {}", super::BY_FIX))
+        Finding::problem(message, format!("make sure that {local} is valid and ignored by git, then {FIX_HINT}"))
     };
     let files = setup.parent_instructions(root);
     let summary = match files.is_empty() {

@@ -2,21 +2,21 @@
 
 use anyhow::Result;
 
-use super::{Context, Finding, Fix};
+use super::{Finding, Fix};
 use crate::agent;
 use crate::dispatch::{Dispatcher, migrate, owner};
 use crate::engine::{Input, STATE};
 use crate::error::{OrLog, user_error};
-use crate::report::activity::{Activity, Progress};
+use crate::report::activity::Activity;
 use crate::store::{self, Project};
 use crate::transcript::{self, Transcript, sources};
 
-pub fn check(context: &Context) -> Result<Vec<Finding>> {
-    let store = context.project.store();
-    Ok(vec![match store.verify().and(context.state()) {
+pub fn check(dispatcher: &Dispatcher) -> Result<Vec<Finding>> {
+    let store = dispatcher.project.store();
+    Ok(vec![match store.verify().and(dispatcher.state()) {
         Ok(_) => Finding::ok(store.dir().display().to_string()),
         Err(error) if store::is_damage(&error) => Finding::fixable(format!("{error:#}"), Fix::RebuildStore),
-        Err(error) => Finding::of(&error),
+        Err(error) => Finding::from_error(&error),
     }])
 }
 
@@ -28,17 +28,16 @@ pub fn rebuild(dispatcher: &Dispatcher) -> Result<()> {
     }
     let (context, mut transcripts) = (dispatcher.context(), transcript::transcripts(project.root()));
     let logged = transcripts.iter().filter(|it| it.agent.is_none()).map(|it| it.session.clone());
-    // The client's own copies also hold what was not committed yet.
+    // The client's own copies also contain the lines that were not committed yet.
     let find = |session: String| Some((agent::selected().find_transcript(&session)?, session));
     let originals: Vec<_> = logged.chain(sources::noted_sessions(project)).filter_map(find).collect();
     for (path, session) in &originals {
         let transcript = |path| Transcript { session: session.clone(), agent: None, parts: vec![path], bytes: 0 };
         transcripts.extend(agent::session_transcripts(path).map(transcript));
     }
-    transcripts.iter_mut().for_each(|transcript| transcript.drop_before(context.now - chrono::TimeDelta::days(2)));
-    let replies = Activity::read(&transcripts, None, &Progress::default()).replies;
-    let of_today = replies.iter().filter(|reply| context.calendar.local_time(reply.at).date() == context.today());
-    let usd_today = of_today.map(|reply| reply.what.usd).sum();
+    let replies = Activity::read_recent(transcripts, context.now - chrono::TimeDelta::days(2)).replies;
+    let todays_replies = replies.iter().filter(|reply| context.calendar.local_time(reply.at).date() == context.today());
+    let usd_today = todays_replies.map(|reply| reply.data.usd).sum();
 
     let salvaged =
         Project::at(project.root()).store().get(&STATE).or_log("salvage the loop's state").unwrap_or_default();

@@ -87,9 +87,9 @@ pub fn verdict(audit: &Audit, index: usize) -> (&'static str, Option<String>) {
         Staleness::Answered(delay) => {
             ("answered", Some(format!("stale, answered in {:.1} min", delay.as_seconds_f64() / 60.0)))
         }
-        _ if audit.activity.ticks[index].what.failed => ("failed", Some("failed".into())),
+        _ if audit.activity.ticks[index].data.failed => ("failed", Some("failed".into())),
         Staleness::Unanswered => ("unanswered", Some("stale, unanswered".into())),
-        Staleness::Fine => ("plain", None),
+        Staleness::NotStale => ("plain", None),
     }
 }
 
@@ -126,11 +126,11 @@ fn lanes(view: &ProjectView, axis: Axis, start: DateTime<Utc>, end: DateTime<Utc
     });
     let duty_cues = ticks().filter_map(|(_, tick)| {
         // The queue is omitted, because nearly every tick cues it.
-        let cued = Duty::ALL.into_iter().filter(|duty| *duty != Duty::Queue && tick.what.told.cued(*duty));
+        let cued = Duty::ALL.into_iter().filter(|duty| *duty != Duty::Queue && tick.data.cues.includes(*duty));
         let duties: Vec<_> = cued.map(Duty::name).collect();
         (!duties.is_empty()).then(|| marker(tick.at, "cue", &duties.join(", ")))
     });
-    let other_cues = within(&activity.cues, |it| it.at, start, end).map(|(_, it)| marker(it.at, "cue", &it.what));
+    let other_cues = within(&activity.cues, |it| it.at, start, end).map(|(_, it)| marker(it.at, "cue", &it.data));
     let compactions = within(&activity.compactions, |it| it.at, start, end);
     vec![
         lane("Commits", commits),

@@ -22,7 +22,7 @@ fn date(at: DateTime<Utc>) -> NaiveDate {
 
 pub fn costs(replies: &[Event<Spend>]) -> Vec<Value> {
     let mut days: BTreeMap<NaiveDate, Spend> = BTreeMap::new();
-    replies.iter().for_each(|reply| *days.entry(date(reply.at)).or_default() += reply.what);
+    replies.iter().for_each(|reply| *days.entry(date(reply.at)).or_default() += reply.data);
     let highest = days.values().map(|spend| spend.usd).fold(0.0, f64::max);
     let bar = |(day, spend): (NaiveDate, Spend)| {
         json!({
@@ -45,7 +45,7 @@ pub fn list(view: &ProjectView) -> Vec<Value> {
         json!({
             "name": local(start, "%a %-d %b %Y"),
             "chart": has_charts.then(|| timeline(view, start, end)),
-            "ticks": range.map(|index| tick_details(view, index)).collect::<Vec<_>>(),
+            "ticks": range.map(|index| tick_row(view, index)).collect::<Vec<_>>(),
         })
     };
     ticks.chunk_by(|a, b| date(a.at) == date(b.at)).map(day).collect()
@@ -54,19 +54,19 @@ pub fn list(view: &ProjectView) -> Vec<Value> {
 /// When a tick ended: at its last reply, or at the next tick if that interrupted a step.
 fn end_of(audit: &Audit, index: usize) -> DateTime<Utc> {
     let (tick, next) = (&audit.activity.ticks[index], audit.activity.ticks.get(index + 1));
-    let last_reply = tick.what.story.as_ref().and_then(|story| story.last_reply);
-    next.filter(|next| next.what.mid_turn).map(|next| next.at).or(last_reply).unwrap_or(tick.at).max(tick.at)
+    let last_reply = tick.data.details.as_ref().and_then(|details| details.last_reply);
+    next.filter(|next| next.data.mid_turn).map(|next| next.at).or(last_reply).unwrap_or(tick.at).max(tick.at)
 }
 
-fn tick_details(view: &ProjectView, index: usize) -> Value {
+fn tick_row(view: &ProjectView, index: usize) -> Value {
     let audit = view.audit;
     let (tick, end) = (&audit.activity.ticks[index], end_of(audit, index));
     let commits = within(&audit.commits, |commit| commit.at, tick.at.trunc_subsecs(0), end).map(|(_, commit)| commit);
     let commits: Vec<_> = commits.filter(|commit| commit.is_work).collect();
     let usd =
-        within(&audit.activity.replies, |reply| reply.at, tick.at, end).fold(0.0, |sum, (_, it)| sum + it.what.usd);
-    let story = tick.what.story.as_deref();
-    let summary = commits.last().map(|commit| &commit.subject).or(story.map(|story| &story.said));
+        within(&audit.activity.replies, |reply| reply.at, tick.at, end).fold(0.0, |sum, (_, it)| sum + it.data.usd);
+    let details = tick.data.details.as_deref();
+    let summary = commits.last().map(|commit| &commit.subject).or(details.map(|details| &details.final_message));
     let (class, verdict) = verdict(audit, index);
     let listed = commits.iter().take(MAX_COMMITS).map(|commit| (&commit.id[..7], view.line(&commit.subject)));
     json!({
@@ -74,10 +74,10 @@ fn tick_details(view: &ProjectView, index: usize) -> Value {
         "time": local(tick.at, "%H:%M"),
         "class": class,
         "verdict": verdict,
-        "mid_turn": tick.what.mid_turn,
+        "mid_turn": tick.data.mid_turn,
         "summary": summary.map(|text| view.line(text)).unwrap_or_default(),
         "usd": dollars(usd),
-        "story": story,
+        "details": details,
         "commits": listed.collect::<Vec<_>>(),
         "commit_count": commits.len(),
     })

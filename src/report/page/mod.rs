@@ -68,7 +68,7 @@ fn section(audit: &Audit, number: usize) -> Result<Value> {
     let view = ProjectView { audit, number, redactor: audit::redactor(&audit.project) };
     let period = view.period();
     let mut spent = Spend::default();
-    audit.activity.replies.iter().for_each(|reply| spent += reply.what);
+    audit.activity.replies.iter().for_each(|reply| spent += reply.data);
     let time = |at| local(at, "%-d %b %Y, %H:%M");
     Ok(json!({
         "measures": audit.measures,

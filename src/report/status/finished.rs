@@ -8,6 +8,7 @@ use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use serde::Serialize;
 
 use super::WIDTH;
+use crate::error::OrLog;
 use crate::facts::{document, history};
 use crate::git::stream::Objects;
 use crate::store::{DEVLOG, Project};
@@ -35,7 +36,7 @@ impl Finished {
             if commit.committed < since {
                 break;
             }
-            // A rebase commits old work anew.
+            // A rebase gives old work a new commit time.
             if commit.at < since {
                 continue;
             }
@@ -45,34 +46,35 @@ impl Finished {
             }
         }
         let before = document::read_at(project, DEVLOG, &base, &mut Objects::new(project.git()))?;
-        let now = document::read(project, DEVLOG).ok().flatten();
+        let now = document::read(project, DEVLOG).or_log("read the log").flatten();
         Ok(Self { log: new_entries(&before.unwrap_or_default(), &now.unwrap_or_default()), commits })
     }
 }
 
-/// The list items that the log has gained or, where it is written as prose, the paragraphs.
+/// The list items that were added to the log, or the added paragraphs if there are no such items.
 fn new_entries(before: &str, now: &str) -> Vec<String> {
     let mut old_lines: HashMap<&str, usize> = HashMap::new();
     before.lines().for_each(|line| *old_lines.entry(line.trim()).or_default() += 1);
-    let mut is_old =
-        |line: &str| old_lines.get_mut(line.trim()).filter(|left| **left > 0).map(|left| *left -= 1).is_some();
+    let mut is_old = |line: &str| {
+        old_lines.get_mut(line.trim()).filter(|remaining| **remaining > 0).map(|remaining| *remaining -= 1).is_some()
+    };
     let added: Vec<&str> = now.lines().map(|line| if is_old(line) { "" } else { line }).collect();
 
-    let (mut items, mut paragraphs, mut words) = (Vec::new(), Vec::new(), String::new());
+    let (mut items, mut paragraphs, mut entry) = (Vec::new(), Vec::new(), String::new());
     let mut depth = 0;
     for event in Parser::new(added.join("\n").trim_start_matches('\n')) {
         match event {
             Event::Start(Tag::Item) => depth += 1,
-            Event::Text(piece) | Event::Code(piece) | Event::InlineHtml(piece) if depth < 2 => words.push_str(&piece),
-            Event::SoftBreak | Event::HardBreak => words.push(' '),
+            Event::Text(piece) | Event::Code(piece) | Event::InlineHtml(piece) if depth < 2 => entry.push_str(&piece),
+            Event::SoftBreak | Event::HardBreak => entry.push(' '),
             Event::End(TagEnd::Item) if depth > 1 => depth -= 1,
             Event::End(TagEnd::Item) => {
                 depth = 0;
-                items.push(std::mem::take(&mut words));
+                items.push(std::mem::take(&mut entry));
             }
-            Event::End(_) if depth > 0 => words.extend(matches!(event, Event::End(TagEnd::Paragraph)).then_some(' ')),
-            Event::End(TagEnd::Paragraph) => paragraphs.push(std::mem::take(&mut words)),
-            Event::End(TagEnd::Heading(_) | TagEnd::CodeBlock) => words.clear(),
+            Event::End(_) if depth > 0 => entry.extend(matches!(event, Event::End(TagEnd::Paragraph)).then_some(' ')),
+            Event::End(TagEnd::Paragraph) => paragraphs.push(std::mem::take(&mut entry)),
+            Event::End(TagEnd::Heading(_) | TagEnd::CodeBlock) => entry.clear(),
             _ => {}
         }
     }
@@ -85,10 +87,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_the_log_gained_is_new() {
+    fn only_added_entries_are_new() {
         let before = "# Log\n\n<!-- newest last -->\n## 1 May\n- Ran the tests\n";
-        let gained = "\n## 2 May\nIn short:\n- Parsed the **tariff**\n  table\n  - a detail\n- Ran the tests\n";
-        assert_eq!(new_entries(before, &format!("{before}{gained}")), ["Ran the tests", "Parsed the tariff table"]);
+        let added = "\n## 2 May\nIn short:\n- Parsed the **tariff**\n  table\n  - a detail\n- Ran the tests\n";
+        assert_eq!(new_entries(before, &format!("{before}{added}")), ["Ran the tests", "Parsed the tariff table"]);
         assert_eq!(new_entries(before, &format!("{before}\n## 2 May\nWrote\n`prose`.\n")), ["Wrote prose."]);
         assert_eq!(new_entries("", "# Log\n\n<!-- newest last -->\n"), [""; 0]);
     }

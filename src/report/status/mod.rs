@@ -1,7 +1,7 @@
-//! The morning after: what needs the person, what was done, and what it cost.
+//! `status`: what needs the user, what was done, and what it cost.
 
 mod finished;
-mod tally;
+mod totals;
 mod worktrees;
 
 use std::thread;
@@ -12,18 +12,19 @@ use serde::Serialize;
 use crate::dispatch::needs::{self, Need};
 use crate::dispatch::owner::{self, Liveness};
 use crate::dispatch::{Dispatcher, migrate};
+use crate::error::{self, OrLog};
 use crate::facts::intent::Intent;
 use crate::facts::{Facts, queue};
 use crate::model::clock::Clock;
 use crate::model::{Mode, Owner};
 use crate::store::Project;
 use crate::store::journal::{self, Entry, Event};
-use crate::{engine, error, text};
+use crate::{engine, text};
 use finished::Finished;
-pub use tally::{Cost, Tally};
+pub use totals::{Cost, Totals};
 pub use worktrees::Worktree;
 
-/// Other people's text is kept to one line of this many characters.
+/// Untrusted text is truncated to one line of this many characters.
 const WIDTH: usize = 500;
 
 #[derive(Debug, Serialize)]
@@ -38,7 +39,7 @@ pub struct Status {
     pub next: Next,
     pub intent: Intent,
     #[serde(flatten)]
-    pub tally: Tally,
+    pub totals: Totals,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -77,23 +78,25 @@ pub struct Next {
 }
 
 impl Status {
-    /// What cannot be read is one more thing that needs the person, and never an error.
+    /// Never fails: anything that cannot be read is listed in `needs_you`.
     pub fn of(project: &Project, since: DateTime<Utc>, clock: &dyn Clock) -> Self {
         let (dispatcher, mut errors) = (Dispatcher::new(project, clock), Vec::new());
         let facts = dispatcher.facts();
         let state = or_default(dispatcher.state(), &mut errors);
         let mut journal = or_default(journal::read(project, since), &mut errors);
-        let (situation, finished, tally) = thread::scope(|scope| {
+        let (situation, finished, totals) = thread::scope(|scope| {
             let finished = scope.spawn(|| Finished::since(project, since));
-            let tally = scope.spawn(|| Tally::of(project, since, &mut journal, &state));
-            (facts.situation(), super::joined(finished), super::joined(tally))
+            let totals = scope.spawn(|| Totals::of(project, since, &mut journal, &state));
+            (facts.situation(), super::join(finished), super::join(totals))
         });
         errors.extend(facts.uncommitted().err().filter(|_| finished.is_ok()));
         let (finished, worktrees) =
             (or_default(finished, &mut errors), or_default(worktrees::list(&facts), &mut errors));
         let liveness = match migrate::old_owner(project) {
             Some(owner) => Liveness::Running(owner),
-            None => owner::liveness(project, &state).unwrap_or(Liveness::Stopped),
+            None => owner::liveness(project, &state)
+                .or_log("check whether the loop is running")
+                .unwrap_or(Liveness::Stopped),
         };
         let mut r#loop = Loop::of(&liveness, &state, &journal.entries);
         r#loop.skipping =
@@ -108,7 +111,7 @@ impl Status {
             worktrees,
             next: Next::of(&facts, &state),
             intent: facts.intent().clone(),
-            tally,
+            totals,
         }
     }
 }
@@ -120,7 +123,7 @@ fn or_default<T: Default>(result: anyhow::Result<T>, errors: &mut Vec<String>) -
     })
 }
 
-/// Those that need the user are first.
+/// The status of each project. Those that need the user come first.
 pub fn all(projects: &[Project], since: DateTime<Utc>, clock: &(dyn Clock + Sync)) -> Vec<Status> {
     let mut all = super::parallel_map(projects, |project| Status::of(project, since, clock));
     all.sort_by_key(|status| (status.needs_you.is_empty(), status.r#loop.state, status.project.to_lowercase()));
@@ -129,7 +132,7 @@ pub fn all(projects: &[Project], since: DateTime<Utc>, clock: &(dyn Clock + Sync
 
 impl Loop {
     fn of(liveness: &Liveness, state: &engine::State, journal: &[Entry]) -> Self {
-        let (life, owner) = match liveness.clone() {
+        let (loop_state, owner) = match liveness.clone() {
             Liveness::Running(owner) => (State::Running, Some(owner)),
             Liveness::Died(owner) => (State::Died, Some(owner)),
             Liveness::Stopped => (State::Stopped, None),
@@ -139,15 +142,15 @@ impl Loop {
             _ => None,
         });
         Self {
-            state: life,
+            state: loop_state,
             paused: state.is_paused(),
             mode: owner.as_ref().map(|owner| owner.mode),
             pid: owner.as_ref().map(|owner| owner.pid),
-            next_tick: state.next_tick().filter(|_| life == State::Running),
+            next_tick: state.next_tick().filter(|_| loop_state == State::Running),
             skipping: None,
             owner,
-            is_mid_tick: life == State::Running && state.turn_session().is_some(),
-            ended: ended.filter(|_| life == State::Stopped),
+            is_mid_tick: loop_state == State::Running && state.turn_session().is_some(),
+            ended: ended.filter(|_| loop_state == State::Stopped),
         }
     }
 }

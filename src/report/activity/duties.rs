@@ -1,4 +1,4 @@
-//! What a tick was told. Our logs record that as data. For older logs and cleanvibe's, it is parsed from the cues' text.
+//! The duties that a tick cued. Our logs record them as data. Older logs and cleanvibe's are parsed from cue text.
 
 use crate::model::transcript::TickRecord;
 use crate::store::INTENT;
@@ -6,7 +6,7 @@ use crate::store::INTENT;
 pub const OUR_PREFIX: &str = "[scaffold] ";
 const PREFIXES: [&str; 2] = [OUR_PREFIX, "[cleanvibe] "];
 
-/// The duties other than INTENT.md's, each with a cue that triggers it.
+/// The duties other than INTENT.md's, each of which has its own cue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Duty {
     Log,
@@ -36,44 +36,47 @@ impl Duty {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Told {
-    /// The age in the staleness line.
-    pub hours: Option<f64>,
+pub struct TickCues {
+    /// The age of INTENT.md, from the staleness line.
+    pub intent_hours: Option<f64>,
     duties: [bool; Duty::ALL.len()],
 }
 
-impl Told {
-    pub fn of_record(record: &TickRecord) -> Self {
+impl TickCues {
+    pub fn from_record(record: &TickRecord) -> Self {
         // Each duty has the name of its cue.
         let is_cued = |duty: Duty| {
             record.cues.iter().any(|cue| cue == duty.name()) && (duty != Duty::Queue || record.open_items > 0)
         };
-        Self { hours: record.intent_hours, duties: Duty::ALL.map(is_cued) }
+        Self { intent_hours: record.intent_hours, duties: Duty::ALL.map(is_cued) }
     }
 
-    /// Past the first line, one with no prefix is the rest of a person's message.
-    pub fn of(context: &str) -> Self {
-        let mut told = Self::default();
+    /// After the first line, a line with no prefix continues a message from the user, and is ignored.
+    pub fn parse(context: &str) -> Self {
+        let mut cues = Self::default();
         for (index, line) in context.lines().enumerate() {
             let prefixed = PREFIXES.iter().find_map(|prefix| line.strip_prefix(prefix));
             if let Some(fact) = prefixed.or((index == 0).then_some(line)) {
-                told.add(Self { hours: hours(fact), duties: Duty::ALL.map(|duty| duty.is_cued_by(fact)) });
+                cues.merge(Self {
+                    intent_hours: parse_hours(fact),
+                    duties: Duty::ALL.map(|duty| duty.is_cued_by(fact)),
+                });
             }
         }
-        told
+        cues
     }
 
-    pub fn add(&mut self, more: Self) {
-        self.hours = more.hours.or(self.hours);
-        self.duties = Duty::ALL.map(|duty| self.cued(duty) || more.cued(duty));
+    pub fn merge(&mut self, other: Self) {
+        self.intent_hours = other.intent_hours.or(self.intent_hours);
+        self.duties = Duty::ALL.map(|duty| self.includes(duty) || other.includes(duty));
     }
 
-    pub fn cued(&self, duty: Duty) -> bool {
+    pub fn includes(&self, duty: Duty) -> bool {
         self.duties[duty as usize]
     }
 }
 
-fn hours(fact: &str) -> Option<f64> {
+fn parse_hours(fact: &str) -> Option<f64> {
     let (hours, _) = fact.strip_prefix(INTENT)?.strip_prefix(" last changed ")?.split_once(" hours and ")?;
     hours.parse().ok().filter(|hours: &f64| hours.is_finite())
 }
@@ -83,11 +86,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_quoted_staleness_line_reports_nothing() {
+    fn a_quoted_staleness_line_is_ignored() {
         let line = "INTENT.md last changed 2.5 hours and 3 commits ago.";
-        assert_eq!(Told::of(&format!("[cleanvibe] {line} More words.")).hours, Some(2.5));
+        assert_eq!(TickCues::parse(&format!("[cleanvibe] {line} More text.")).intent_hours, Some(2.5));
         for quoting in ["[scaffold] A message from the user:\n", "[scaffold] queue.md has no open items. "] {
-            assert_eq!(Told::of(&format!("{quoting}{line}")), Told::default());
+            assert_eq!(TickCues::parse(&format!("{quoting}{line}")), TickCues::default());
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A period's counts: from this machine's journal or, where that has none, from `sessions/`.
+//! Totals for a period, from this machine's journal, or from `sessions/` if the journal has none.
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
@@ -7,13 +7,13 @@ use crate::agent;
 use crate::engine::{Session, State};
 use crate::facts::session;
 use crate::model::Spend;
-use crate::report::activity::{self, Activity, Progress};
+use crate::report::activity::{self, Activity};
 use crate::store::Project;
 use crate::store::journal::{Entry, Event, Journal};
 use crate::transcript;
 
 #[derive(Debug, Default, Serialize)]
-pub struct Tally {
+pub struct Totals {
     pub ticks: Ticks,
     pub cost: Cost,
     pub compactions: Compactions,
@@ -23,15 +23,15 @@ pub struct Tally {
 
 #[derive(Debug, Default, Serialize)]
 pub struct Ticks {
-    /// The failed ones among them.
+    /// Includes the failed ticks.
     pub ran: usize,
-    /// Unknown, like `missed`, where only the transcripts tell.
+    /// This and `missed` are `None` if the totals come from transcripts.
     pub skipped: Option<usize>,
     pub missed: Option<usize>,
     pub failed: usize,
-    /// When the client's cron let a tick pass, and the fallback timer decided it.
+    /// The times at which the client's cron did not fire, and the fallback timer was used.
     pub cron_silent: Vec<DateTime<Utc>>,
-    /// When the last of the missed ones was noticed, and why they were missed.
+    /// When missed ticks were last detected, and why they were missed.
     #[serde(skip)]
     pub last_miss: Option<(DateTime<Utc>, String)>,
 }
@@ -40,14 +40,14 @@ pub struct Ticks {
 pub struct Cost {
     #[serde(flatten)]
     pub spend: Spend,
-    /// Some of it is reckoned from tokens at list prices, and not reported by the client.
+    /// Part of it is calculated from tokens at list prices instead of reported by the client.
     pub estimated: bool,
 }
 
 #[derive(Debug, Default, Serialize)]
 pub struct Compactions {
     pub count: usize,
-    /// Over the whole life of the loop's session.
+    /// The count for the loop's current session, including those before the period.
     pub session: Option<u32>,
     pub band: Option<&'static str>,
 }
@@ -61,61 +61,61 @@ pub struct Projection {
     pub tokens_after: u64,
 }
 
-impl Tally {
+impl Totals {
     /// Adds to `journal` the failed ticks that only the transcripts show.
     pub fn of(project: &Project, since: DateTime<Utc>, journal: &mut Journal, state: &State) -> Self {
-        let mut tally = Self::of_journal(journal);
+        let mut totals = Self::from_journal(journal);
         let session = state.session().map(|session| session::compactions(project, &session.id));
-        (tally.compactions.session, tally.compactions.band) = (session, session.map(session::band));
-        // A turn is entered in the journal at its end, which may be hours away.
+        (totals.compactions.session, totals.compactions.band) = (session, session.map(session::band));
+        // A turn's cost is written to the journal only when it ends, which may be hours away.
         if let Some(Session { id, transcript: Some(path), mut meter, mut unrecorded, .. }) =
             state.owner().and(state.session()).cloned()
         {
             unrecorded += agent::meter::read(&mut meter, &agent::locate_transcript(&id, &path));
-            tally.cost.add(unrecorded, unrecorded.tokens > 0);
+            totals.cost.add(unrecorded, unrecorded.tokens > 0);
         }
 
-        let is_loops_machine = tally.ticks.ran + tally.ticks.skipped.unwrap_or(0) > 0;
-        // A tick typed by hand is in the journal, and its cost is not.
-        let lacks_cost = tally.cost.spend == Spend::default() && (tally.ticks.ran > 0 || !is_loops_machine);
-        if is_loops_machine && !lacks_cost {
-            return tally;
+        let has_local_ticks = totals.ticks.ran + totals.ticks.skipped.unwrap_or(0) > 0;
+        // The journal records a manually typed tick, but not its cost.
+        let lacks_cost = totals.cost.spend == Spend::default() && (totals.ticks.ran > 0 || !has_local_ticks);
+        if has_local_ticks && !lacks_cost {
+            return totals;
         }
-        let activity = recent_activity(project, since);
-        tally.damaged_lines += activity.damaged;
+        let activity = Activity::read_recent(transcript::transcripts(project.root()), since);
+        totals.damaged_lines += activity.damaged;
         if lacks_cost {
-            activity::since(&activity.replies, since).iter().for_each(|reply| tally.cost.add(reply.what, true));
+            activity::since(&activity.replies, since).iter().for_each(|reply| totals.cost.add(reply.data, true));
         }
-        tally.compactions.count = tally.compactions.count.max(activity::since(&activity.compactions, since).len());
+        totals.compactions.count = totals.compactions.count.max(activity::since(&activity.compactions, since).len());
         let ticks = activity::since(&activity.ticks, since);
-        if !is_loops_machine && !ticks.is_empty() {
-            let failed = ticks.iter().filter(|tick| tick.what.failed);
+        if !has_local_ticks && !ticks.is_empty() {
+            let failed = ticks.iter().filter(|tick| tick.data.failed);
             let event = Event::TickFailed { reason: "the turn ended in an API error".into() };
             journal.entries.extend(failed.clone().map(|tick| Entry { at: tick.at, event: event.clone() }));
-            tally.ticks = Ticks { ran: ticks.len(), failed: failed.count(), ..Ticks::default() };
+            totals.ticks = Ticks { ran: ticks.len(), failed: failed.count(), ..Ticks::default() };
         }
-        tally
+        totals
     }
 
-    fn of_journal(journal: &Journal) -> Self {
-        let mut tally = Self { damaged_lines: journal.damaged as u64, ..Self::default() };
+    fn from_journal(journal: &Journal) -> Self {
+        let mut totals = Self { damaged_lines: journal.damaged as u64, ..Self::default() };
         let (mut skipped, mut missed) = (0, 0);
         for entry in &journal.entries {
             match &entry.event {
-                Event::TickRan { .. } => tally.ticks.ran += 1,
+                Event::TickRan { .. } => totals.ticks.ran += 1,
                 Event::TickSkipped { .. } => skipped += 1,
                 Event::TicksMissed { count, reason } => {
                     missed += *count as usize;
-                    tally.ticks.last_miss = Some((entry.at, reason.clone()));
+                    totals.ticks.last_miss = Some((entry.at, reason.clone()));
                 }
-                Event::TickFailed { .. } => tally.ticks.failed += 1,
-                Event::CronSilent => tally.ticks.cron_silent.push(entry.at),
+                Event::TickFailed { .. } => totals.ticks.failed += 1,
+                Event::CronSilent => totals.ticks.cron_silent.push(entry.at),
                 Event::Spent { usd, tokens, estimated } => {
-                    tally.cost.add(Spend { usd: *usd, tokens: *tokens }, *estimated)
+                    totals.cost.add(Spend { usd: *usd, tokens: *tokens }, *estimated)
                 }
-                Event::Compacted { .. } => tally.compactions.count += 1,
+                Event::Compacted { .. } => totals.compactions.count += 1,
                 Event::Proxied { projected, tokens_before, tokens_after } => {
-                    let sum = tally.projection.get_or_insert_default();
+                    let sum = totals.projection.get_or_insert_default();
                     sum.requests += 1;
                     sum.projected += usize::from(*projected);
                     sum.tokens_before = sum.tokens_before.saturating_add(*tokens_before);
@@ -124,8 +124,8 @@ impl Tally {
                 _ => {}
             }
         }
-        tally.ticks = Ticks { skipped: Some(skipped), missed: Some(missed), ..tally.ticks };
-        tally
+        totals.ticks = Ticks { skipped: Some(skipped), missed: Some(missed), ..totals.ticks };
+        totals
     }
 }
 
@@ -134,11 +134,4 @@ impl Cost {
         self.spend += spend;
         self.estimated |= estimated;
     }
-}
-
-fn recent_activity(project: &Project, since: DateTime<Utc>) -> Activity {
-    let mut transcripts = transcript::transcripts(project.root());
-    transcripts.iter_mut().for_each(|transcript| transcript.drop_before(since));
-    transcripts.retain(|transcript| !transcript.parts.is_empty());
-    Activity::read(&transcripts, None, &Progress::default())
 }

@@ -1,4 +1,4 @@
-//! What one tick was told and what it did, cut to a size that a month of them can share a page.
+//! A tick's context, steps and final message, truncated so that a month of ticks fits on one page.
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
@@ -7,20 +7,19 @@ use crate::model::transcript::{Reply, ToolResult};
 use crate::text;
 use crate::transcript::Redactor;
 
-const TOLD_LIMIT: usize = 3000;
-const SAID_LIMIT: usize = 800;
+const CONTEXT_LIMIT: usize = 3000;
+const MESSAGE_LIMIT: usize = 800;
 const STEP_LIMIT: usize = 160;
-const STEPS_KEPT: usize = 30;
-/// A secret that straddles a cut must be seen whole to be known.
+const MAX_STEPS: usize = 30;
+/// Extra text to redact before truncating, because half of a secret cannot be recognised.
 const REDACTION_MARGIN: usize = 4096;
 
 #[derive(Debug, Default, Serialize)]
-pub struct Story {
-    told: String,
+pub struct TickDetails {
+    context: String,
     steps: Vec<Step>,
     pub step_count: usize,
-    /// The agent's last words.
-    pub said: String,
+    pub final_message: String,
     #[serde(skip)]
     pub last_reply: Option<DateTime<Utc>>,
 }
@@ -34,11 +33,11 @@ struct Step {
     failed: bool,
 }
 
-impl Story {
-    pub fn add_told(&mut self, words: &str, redactor: &Redactor) {
-        if self.told.len() < TOLD_LIMIT {
-            let all = format!("{}\n{}", self.told, excerpt(words, TOLD_LIMIT, redactor));
-            self.told = text::clip(all.trim(), TOLD_LIMIT);
+impl TickDetails {
+    pub fn add_context(&mut self, raw: &str, redactor: &Redactor) {
+        if self.context.len() < CONTEXT_LIMIT {
+            let all = format!("{}\n{}", self.context, excerpt(raw, CONTEXT_LIMIT, redactor));
+            self.context = text::clip(all.trim(), CONTEXT_LIMIT);
         }
     }
 
@@ -46,9 +45,9 @@ impl Story {
         self.last_reply = Some(at);
         self.step_count += reply.calls.len();
         if !reply.text.trim().is_empty() {
-            self.said = excerpt(&reply.text, SAID_LIMIT, redactor);
+            self.final_message = excerpt(&reply.text, MESSAGE_LIMIT, redactor);
         }
-        for call in reply.calls.iter().take(STEPS_KEPT - self.steps.len()) {
+        for call in reply.calls.iter().take(MAX_STEPS - self.steps.len()) {
             let subject = excerpt(&call.subject, STEP_LIMIT, redactor);
             let (tool, subject) = (text::one_line(&call.tool, 40), text::one_line(&subject, STEP_LIMIT));
             self.steps.push(Step { call: call.id.clone(), tool, subject, failed: false });
@@ -62,7 +61,7 @@ impl Story {
     }
 }
 
-/// Another tool's transcripts were never redacted, and the page is made to be passed on.
-pub fn excerpt(words: &str, limit: usize, redactor: &Redactor) -> String {
-    text::plain(&text::clip(&redactor.text(&text::clip(words.trim(), limit + REDACTION_MARGIN)), limit))
+/// Redacts and truncates. Another tool's transcripts were never redacted, and the page is meant to be shared.
+pub fn excerpt(raw: &str, limit: usize, redactor: &Redactor) -> String {
+    text::plain(&text::clip(&redactor.text(&text::clip(raw.trim(), limit + REDACTION_MARGIN)), limit))
 }
