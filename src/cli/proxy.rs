@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::out::{self, BOLD, DIM, say};
 use crate::agent::claude::api::route::Route;
+use crate::model::clock::SystemClock;
 use crate::projection::{self, Estimate, Server, worker};
 use crate::text;
 
@@ -42,7 +43,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn serve(args: &Args) -> Result<()> {
     let project = super::current_project().ok();
     let route = Route::find(project.as_ref().map_or(".".as_ref(), |project| project.root()), None)?;
-    let server = Server::start(args.port.unwrap_or(0), &route, args.upstream.as_deref(), project.clone())?;
+    let journal = project.clone().map(|project| (project, &SystemClock as _));
+    let server = Server::start(args.port.unwrap_or(0), &route, args.upstream.as_deref(), journal)?;
     project.as_ref().map(worker::install).transpose()?;
     let (url, upstream) = (server.url(), server.upstream_name());
     if args.json {

@@ -89,7 +89,7 @@ pub fn begin(project: &Project, mode: Mode, plan: Plan) -> Result<Runner<'_>> {
     let mut proxy = projection::Managed::default();
     // Prepared again for each launch, since `git clean` removes what git ignores.
     let before_launch = move |config: &Config, command: &mut Command| {
-        generate::prepare(project).and(proxy.apply(project, config, command))
+        generate::prepare(project).and(proxy.apply(project, config, command, &SystemClock))
     };
     Ok(Runner::begin(project, mode, plan, &SystemClock)?.for_real_clients(Box::new(before_launch)))
 }

@@ -14,6 +14,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::agent::claude::api::route::{self, Route};
+use crate::model::clock::Clock;
 use crate::store::config::Config;
 use crate::store::{Project, cache};
 pub use estimate::{Estimate, estimate};
@@ -36,7 +37,13 @@ impl Managed {
 
     /// Routes this launch of the client through the proxy, or removes the worker if projection is off. Call it after
     /// adding all other arguments.
-    pub fn apply(&mut self, project: &Project, config: &Config, launch: &mut Command) -> Result<()> {
+    pub fn apply(
+        &mut self,
+        project: &Project,
+        config: &Config,
+        launch: &mut Command,
+        clock: &'static (dyn Clock + Sync),
+    ) -> Result<()> {
         if !config.context.projection {
             return worker::remove(project);
         }
@@ -44,7 +51,7 @@ impl Managed {
         route.check_redirectable()?;
         let url = match &self.0 {
             Some(server) => server.set_route(&route).map(|()| server.url())?,
-            None => self.0.insert(Server::start(0, &route, None, Some(project.clone()))?).url(),
+            None => self.0.insert(Server::start(0, &route, None, Some((project.clone(), clock)))?).url(),
         };
         let file = project.local(CLIENT_SETTINGS);
         cache::save(&file, &route.settings_for(&url))?;

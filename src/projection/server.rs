@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use chrono::Utc;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body as _, Incoming};
 use hyper::http::request::Parts;
@@ -24,6 +23,7 @@ use super::upstream::{self, Upstream};
 use crate::agent::claude::api::route::Route;
 use crate::agent::claude::api::{self, MESSAGES_PATH};
 use crate::error::{OrLog, user_error};
+use crate::model::clock::Clock;
 use crate::store::Project;
 use crate::store::journal::{self, Event};
 use crate::text;
@@ -31,6 +31,9 @@ use crate::text;
 /// The API's own limit.
 const SIZE_LIMIT: usize = 32 << 20;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The project whose journal records each request, and the clock for its entries.
+type Journal = (Project, &'static (dyn Clock + Sync));
 
 /// Serves on a thread until it is dropped.
 pub struct Server {
@@ -41,8 +44,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// Port 0 selects a free port. Without a project, there is no journal.
-    pub fn start(port: u16, route: &Route, upstream: Option<&str>, project: Option<Project>) -> Result<Self> {
+    /// Port 0 selects a free port. Without a journal, nothing is recorded.
+    pub fn start(port: u16, route: &Route, upstream: Option<&str>, journal: Option<Journal>) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
             user_error(
                 format!("cannot listen on port {port}: {error}"),
@@ -54,7 +57,7 @@ impl Server {
         let (upstream, current) = watch::channel(Upstream::new(route, upstream, address)?);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
-        let thread = thread::spawn(move || runtime.block_on(accept(listener, current, project)));
+        let thread = thread::spawn(move || runtime.block_on(accept(listener, current, journal)));
         Ok(Self { address, upstream, thread })
     }
 
@@ -78,7 +81,7 @@ impl Server {
     }
 }
 
-async fn accept(listener: tokio::net::TcpListener, mut current: watch::Receiver<Upstream>, project: Option<Project>) {
+async fn accept(listener: tokio::net::TcpListener, mut current: watch::Receiver<Upstream>, journal: Option<Journal>) {
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -90,25 +93,25 @@ async fn accept(listener: tokio::net::TcpListener, mut current: watch::Receiver<
             continue;
         };
         stream.set_nodelay(true).or_log("set TCP_NODELAY");
-        let (current, project) = (current.clone(), project.clone());
+        let (current, journal) = (current.clone(), journal.clone());
         let service = service_fn(move |request| {
-            let (upstream, project) = (current.borrow().clone(), project.clone());
-            async move { Ok::<_, Infallible>(handle(request, upstream, project).await) }
+            let (upstream, journal) = (current.borrow().clone(), journal.clone());
+            async move { Ok::<_, Infallible>(handle(request, upstream, journal).await) }
         });
         tokio::spawn(http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service));
     }
 }
 
-async fn handle(request: Request<Incoming>, upstream: Upstream, project: Option<Project>) -> Response<Body> {
+async fn handle(request: Request<Incoming>, upstream: Upstream, journal: Option<Journal>) -> Response<Body> {
     let (request, body) = request.into_parts();
     let body = match receive(body).await {
         Ok(body) => body,
         Err(rejection) => return rejection,
     };
-    let asks_model = request.method == Method::POST && request.uri.path().ends_with(MESSAGES_PATH);
+    let is_model_request = request.method == Method::POST && request.uri.path().ends_with(MESSAGES_PATH);
     let (original, size) = (body.clone(), api::tokens(body.len()));
     // On its own thread, a fold delays no other reply, and a panic in it only disables projection for this request.
-    let projection = if asks_model {
+    let projection = if is_model_request {
         spawn_blocking(move || fold::project(&body)).await.or_log("project a request").flatten()
     } else {
         None
@@ -116,13 +119,14 @@ async fn handle(request: Request<Incoming>, upstream: Upstream, project: Option<
     let (before, after) = projection.as_ref().map_or((size, size), |it| (it.tokens_before, it.tokens_after));
     let (reply, projected) = relay(&upstream, &request, projection, original).await;
 
-    if let Some(project) = project.filter(|_| asks_model) {
+    if let Some((project, clock)) = journal.filter(|_| is_model_request) {
         // A request that fails is not billed, and so saves nothing.
         let projected = projected && reply.as_ref().is_ok_and(|reply| reply.status().is_success());
         let tokens_after = if projected { after } else { before };
         let event = Event::Proxied { projected, tokens_before: before, tokens_after };
-        // A journal that cannot be written must not cost the worker its reply.
-        let _ = spawn_blocking(move || journal::record(&project, Utc::now(), event)).await;
+        // The worker gets its reply even if the journal cannot be written.
+        let record = move || journal::record(&project, clock.now(), event).or_log("record a request");
+        spawn_blocking(record).await.or_log("wait for the journal");
     }
     match reply {
         Ok(reply) => {
