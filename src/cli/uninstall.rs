@@ -24,7 +24,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         choices::show_diff(&removal.plan);
         return Ok(ExitCode::SUCCESS);
     }
-    let left = uninstall::uninstall(&removal.plan, &crate::model::clock::SystemClock)?;
+    let leftovers = uninstall::uninstall(&removal.plan, &crate::model::clock::SystemClock)?;
     projection::worker::remove(&project)?;
     say!("Removed scaffold from {}/. Your work, briefs and transcripts were kept.", text::plain(&project.name()));
     choices::list_changes(&removal.plan);
@@ -36,8 +36,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "{RECORD} is missing, so the generated files were kept, including the loop's instructions"
         ));
     }
-    choices::list_uncommitted(&left.uncommitted);
-    for brief in left.unguarded {
+    choices::list_uncommitted(&leftovers.uncommitted);
+    for brief in leftovers.released_briefs {
         out::warning(&format!("{DATA_LAKE}/{} is no longer kept out of git, though {}", brief.name, brief.reason));
     }
     Ok(ExitCode::SUCCESS)

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::commit::{self, BesideEdits};
+use super::commit::{self, OnUserEdits};
 use super::plan::Plan;
 use super::recipe::Recipe;
 use super::record::Record;
@@ -75,7 +75,7 @@ pub fn plan(root: &Path, recipe: &Recipe) -> Result<Adoption> {
 /// Returns the files that were left uncommitted.
 pub fn adopt(plan: &Plan) -> Result<Vec<PathBuf>> {
     let project = Project::at(plan.root());
-    let uncommitted = commit::land(plan, "Adopt this folder with scaffold", BesideEdits::CommitTheRest)?;
+    let uncommitted = commit::apply_and_commit(plan, "Adopt this folder with scaffold", OnUserEdits::CommitOtherFiles)?;
     prepare(&project)?;
     project.store().update(&ORIGINALS, |originals| {
         for path in [agent::profile().settings, GITIGNORE].map(PathBuf::from) {

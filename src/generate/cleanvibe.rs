@@ -6,8 +6,7 @@ use anyhow::Result;
 
 use super::commit;
 use super::plan::{File, Plan};
-use crate::agent;
-use crate::text;
+use crate::{agent, text};
 
 const MARKER: &str = ".cleanvibe.json";
 /// The first 8 hex digits of the SHA-256 of each line in the instructions that cleanvibe 2.0.4 writes.

@@ -62,14 +62,14 @@ pub fn commit(root: &Path, paths: &[PathBuf], subject: &str, rollback: &mut Roll
 
 /// What to do when some of a plan's files have uncommitted edits.
 #[derive(Clone, Copy, PartialEq)]
-pub enum BesideEdits {
-    CommitTheRest,
+pub enum OnUserEdits {
+    CommitOtherFiles,
     CommitNothing,
 }
 
 /// Applies and commits a plan atomically. Returns the files that it left uncommitted, because they have the user's
 /// edits or git ignores them.
-pub(super) fn land(plan: &Plan, subject: &str, beside_edits: BesideEdits) -> Result<Vec<PathBuf>> {
+pub(super) fn apply_and_commit(plan: &Plan, subject: &str, on_user_edits: OnUserEdits) -> Result<Vec<PathBuf>> {
     let (root, paths) = (plan.root(), plan.paths());
     if paths.is_empty() {
         return Ok(paths);
@@ -82,7 +82,7 @@ pub(super) fn land(plan: &Plan, subject: &str, beside_edits: BesideEdits) -> Res
     plan.apply(&mut rollback)?;
 
     let ignored = ignored(root, &paths)?;
-    let skips_all = beside_edits == BesideEdits::CommitNothing && !edited.is_subset(&ignored);
+    let skips_all = on_user_edits == OnUserEdits::CommitNothing && !edited.is_subset(&ignored);
     let is_skipped = |path: &PathBuf| skips_all || edited.contains(path) || ignored.contains(path);
     let (skipped, ours): (Vec<_>, Vec<_>) = uncommitted(root, &paths)?.into_iter().partition(is_skipped);
     if !ours.is_empty() {

@@ -5,12 +5,11 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::plan::{File, Files};
-use crate::agent;
 use crate::cues::{Cue, library};
 use crate::error::user_error;
 use crate::store::config::Config;
 use crate::store::{CONFIG, CUES};
-use crate::text;
+use crate::{agent, text};
 
 /// A line for each hook, command, setting and program among `files`.
 pub fn effects(files: &Files) -> Result<Vec<String>> {

@@ -11,11 +11,10 @@ use super::plan::Plan;
 use super::source::BUILT_IN;
 use super::template::{Answers, Template};
 use super::{RECORD, VERSION};
-use crate::agent;
 use crate::error::user_error;
 use crate::store::config::{Config, FORMAT};
 use crate::store::{CONFIG, Project};
-use crate::text;
+use crate::{agent, text};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {

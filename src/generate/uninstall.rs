@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::commit::{self, BesideEdits};
+use super::commit::{self, OnUserEdits};
 use super::plan::{File, Plan};
 use super::record::Record;
 use super::{GITIGNORE, RECORD, USER_DOCUMENTS, ignores, is_maintained, is_placeholder};
@@ -15,13 +15,11 @@ use crate::error::{OrLog, user_error};
 use crate::facts::briefs::{self, FlaggedBrief};
 use crate::model::clock::Clock;
 use crate::model::layout::SEEN_FORMAT_1;
-use crate::store::ORIGINALS;
-use crate::store::{Project, SEEN, SHIM, registry};
-use crate::sys;
-use crate::text;
+use crate::store::{ORIGINALS, Project, SEEN, SHIM, registry};
 use crate::transcript::{self, Extras};
+use crate::{sys, text};
 
-const PUBLISHER_PATIENCE: Duration = Duration::from_secs(30);
+const PUBLISHER_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Removal {
     pub plan: Plan,
@@ -92,33 +90,33 @@ pub fn plan(project: &Project) -> Result<Removal> {
 }
 
 /// What the user must deal with afterwards.
-pub struct Left {
+pub struct Leftovers {
     pub uncommitted: Vec<PathBuf>,
     /// The briefs that we kept out of git until now.
-    pub unguarded: Vec<FlaggedBrief>,
+    pub released_briefs: Vec<FlaggedBrief>,
 }
 
-pub fn uninstall(plan: &Plan, clock: &dyn Clock) -> Result<Left> {
+pub fn uninstall(plan: &Plan, clock: &dyn Clock) -> Result<Leftovers> {
     let project = Project::at(plan.root());
     let dispatcher = Dispatcher::new(&project, clock);
-    finish_log(&dispatcher)?;
-    let unguarded = dispatcher.facts().briefs().held_back.clone();
-    let mut uncommitted = commit::land(plan, "Remove scaffold's wiring", BesideEdits::CommitTheRest)?;
+    commit_pending_transcripts(&dispatcher)?;
+    let released_briefs = dispatcher.facts().briefs().held_back.clone();
+    let mut uncommitted = commit::apply_and_commit(plan, "Remove scaffold's wiring", OnUserEdits::CommitOtherFiles)?;
     uncommitted.retain(|path| path != Path::new(agent::profile().local_settings));
     let released = briefs::release(&project);
-    // A task file that cannot be read fires nothing.
+    // An unreadable task file cannot fire a tick, so this failure is harmless.
     agent::selected().remove_scheduled_tick(project.root()).or_log("remove the scheduled tick");
     project.remove_state().or_log("remove the project's state");
     plan.prune();
     registry::remove(&project);
-    released.context("scaffold is out, but git may still pass over the briefs that were held back")?;
-    Ok(Left { uncommitted, unguarded })
+    released.context("scaffold was removed, but git may still ignore the briefs that were held back")?;
+    Ok(Leftovers { uncommitted, released_briefs })
 }
 
-/// Transcripts that wait in the store would go with it.
-fn finish_log(dispatcher: &Dispatcher) -> Result<()> {
+/// Uninstalling deletes the store, so the transcripts in it must be committed first.
+fn commit_pending_transcripts(dispatcher: &Dispatcher) -> Result<()> {
     let project = &dispatcher.project;
-    transcript::wait_for_publisher(project, PUBLISHER_PATIENCE);
+    transcript::wait_for_publisher(project, PUBLISHER_TIMEOUT);
     if transcript::unpublished_bytes(project)? > 0 {
         transcript::publish(project, dispatcher.clock.now(), || Ok(Extras::default()), |_, _| Ok(()))?;
     }
@@ -126,7 +124,7 @@ fn finish_log(dispatcher: &Dispatcher) -> Result<()> {
         0 => Ok(()),
         bytes => Err(user_error(
             format!("{} of transcripts cannot be committed now, so nothing was removed", text::size(bytes)),
-            "finish what git is doing, or see `scaffold doctor`; then try again",
+            "finish the git operation in progress, or run `scaffold doctor`; then try again",
         )),
     }
 }

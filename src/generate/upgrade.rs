@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use diffy::{ConflictStyle, MergeOptions};
 
-use super::commit::{self, BesideEdits};
+use super::commit::{self, OnUserEdits};
 use super::plan::Plan;
 use super::record::Record;
 use super::{GITIGNORE, RECORD, VERSION, ignores, is_maintained, prepare, wiring};
@@ -76,7 +76,7 @@ impl Upgrade {
     /// Returns the files that were left uncommitted. If any has a conflict or uncommitted edits, that is all of them.
     pub fn apply(&self) -> Result<Vec<PathBuf>> {
         let uncommitted = if self.conflicts.is_empty() {
-            commit::land(&self.plan, &format!("Upgrade to scaffold {VERSION}"), BesideEdits::CommitNothing)?
+            commit::apply_and_commit(&self.plan, &format!("Upgrade to scaffold {VERSION}"), OnUserEdits::CommitNothing)?
         } else {
             self.plan.apply_atomically()?;
             self.plan.paths()

@@ -9,8 +9,7 @@ use super::plan::{File, Plan};
 use crate::agent::{self, SettingsEdit};
 use crate::error::OrLog;
 use crate::store::{Project, SHIM, registry};
-use crate::sys::fs::symlink;
-use crate::sys::process;
+use crate::sys::{self, process};
 
 const SHIM_TEXT: &str = include_str!("../../hooks/hook");
 
@@ -37,28 +36,29 @@ pub fn prepare(project: &Project) -> Result<()> {
         crate::transcript::sources::prepare_local(project)?;
     }
     link_binary(project).with_context(|| format!("cannot write {}", project.local("bin").display()))?;
-    keep_parents_out(project)?;
+    exclude_parent_instructions(project)?;
     registry::add(project);
     Ok(())
 }
 
 fn link_binary(project: &Project) -> std::io::Result<()> {
     let (link, binary) = (project.local("bin"), process::own_binary()?);
-    let _ = fs::remove_dir(project.local("told-no-binary"));
+    // The shim creates this marker so that it warns only once.
+    sys::fs::remove(&project.local("told-no-binary")).or_log("reset the shim's warning");
     if link.read_link().is_ok_and(|target| target == binary) {
         return Ok(());
     }
     // Renamed into place, so that a hook running at this moment finds either the old binary or the new one.
-    let fresh = tempfile::Builder::new().make_in(project.local(""), |path| symlink(&binary, path))?;
+    let temporary = tempfile::Builder::new().make_in(project.local(""), |path| sys::fs::symlink(&binary, path))?;
     if link.symlink_metadata().is_ok_and(|found| found.is_dir()) {
         fs::remove_dir_all(&link)?;
     }
-    Ok(fresh.persist(link)?)
+    Ok(temporary.persist(link)?)
 }
 
 /// Excludes the instructions of parent folders. If the local settings are invalid or not ignored by git, they are left
 /// alone and `doctor` reports it.
-fn keep_parents_out(project: &Project) -> Result<()> {
+fn exclude_parent_instructions(project: &Project) -> Result<()> {
     let (root, path) = (project.root(), agent::profile().local_settings);
     let edited = agent::selected().setup().edit_settings(root, path, &[SettingsEdit::ExcludeParents(true)]);
     let Some(settings) = edited.or_log("exclude the instructions of parent folders") else { return Ok(()) };

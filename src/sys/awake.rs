@@ -6,7 +6,9 @@ use std::process::{Child, Command, Stdio};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-/// Each holds off sleep while `cat` reads our pipe, so it ends even if we are killed.
+use crate::error::OrLog;
+
+/// Each prevents sleep while `cat` reads our pipe, so it exits even if we are killed.
 const INHIBITORS: [&[&str]; 2] = [
     &["caffeinate", "-i", "cat"],
     &["systemd-inhibit", "--what=idle:sleep", "--who=scaffold", "--why=A loop is running", "cat"],
@@ -15,16 +17,17 @@ const INHIBITORS: [&[&str]; 2] = [
 pub struct Guard(Child);
 
 pub fn keep_awake() -> Option<Guard> {
-    INHIBITORS.iter().find_map(|words| {
-        let mut command = Command::new(words[0]);
-        command.args(&words[1..]).process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    INHIBITORS.iter().find_map(|argv| {
+        let mut command = Command::new(argv[0]);
+        command.args(&argv[1..]).process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         command.spawn().ok().map(Guard)
     })
 }
 
 impl Drop for Guard {
     fn drop(&mut self) {
+        // This is expected to fail if the inhibitor has already exited.
         let _ = killpg(Pid::from_raw(self.0.id() as i32), Signal::SIGKILL);
-        let _ = self.0.wait();
+        self.0.wait().or_log("wait for the sleep inhibitor");
     }
 }

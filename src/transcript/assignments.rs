@@ -1,6 +1,6 @@
-//! Secrets known by their name: `DB_PASSWORD=…`, `"apiKey": "…"`, `token: …`.
+//! Finds secrets by the name that they are assigned to: `DB_PASSWORD=…`, `"apiKey": "…"`, `token: …`.
 //!
-//! Transcripts are mostly source code, so the work is in telling a value from an expression.
+//! Transcripts are mostly source code, so the hard part is distinguishing a literal from an expression.
 
 use std::ops::Range;
 
@@ -8,14 +8,14 @@ const NAME_LIMIT: usize = 80;
 const VALUE_LIMIT: usize = 8192;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Holds {
-    /// Chosen by a person, so it may look like any word.
+enum SecretKind {
+    /// Chosen by a human, so it may be an ordinary word.
     Password,
-    /// Made by a machine.
+    /// Machine-generated.
     Token,
 }
 
-fn holds(name: &str) -> Option<Holds> {
+fn secret_kind(name: &str) -> Option<SecretKind> {
     const PASSWORDS: [&str; 7] = ["password", "passwd", "passphrase", "_pass", "_pwd", "_pw", "secret"];
     const TOKENS: [&str; 8] = ["token", "credential", "credentials", "_auth", "_pat", "_dsn", "key_base", "secret_id"];
     const KEYS: [&str; 11] = [
@@ -36,7 +36,7 @@ fn holds(name: &str) -> Option<Holds> {
     };
     let bytes = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_').as_bytes();
     if PASSWORDS.iter().any(|end| ends(bytes, end)) || name == "Pwd" {
-        return Some(Holds::Password);
+        return Some(SecretKind::Password);
     }
     let is_key = ends(bytes, "key") && {
         let before = &bytes[..bytes.len() - 3];
@@ -44,12 +44,12 @@ fn holds(name: &str) -> Option<Holds> {
         let is_public = ["public", "primary", "foreign", "cache", "sort"].iter().any(|end| ends(before, end));
         KEYS.iter().any(|end| ends(before, end)) || (bytes.ends_with(b"_KEY") && !is_public)
     };
-    (is_key || TOKENS.iter().any(|end| ends(bytes, end))).then_some(Holds::Token)
+    (is_key || TOKENS.iter().any(|end| ends(bytes, end))).then_some(SecretKind::Token)
 }
 
-/// A reference, a path, a setting or a type, rather than the secret itself.
-fn stands_in(value: &str) -> bool {
-    const WORDS: [&str; 16] = [
+/// Whether the value is a reference, a path, a keyword or a type instead of the secret itself.
+fn is_placeholder(value: &str) -> bool {
+    const KEYWORDS: [&str; 16] = [
         "true",
         "false",
         "null",
@@ -70,63 +70,66 @@ fn stands_in(value: &str) -> bool {
     let is_variable = value.strip_prefix('$').is_some_and(|name| {
         name.starts_with(['{', '(']) || name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
     });
-    let is_path = ["/home/", "/Users/", "/root/", "/etc/", "/run/", "/var/", "/tmp/", "./", "../", "~/"];
+    let path_prefixes = ["/home/", "/Users/", "/root/", "/etc/", "/run/", "/var/", "/tmp/", "./", "../", "~/"];
     is_variable
         || value.starts_with(['<', '{', '['])
-        || is_path.iter().any(|start| value.starts_with(start))
+        || path_prefixes.iter().any(|start| value.starts_with(start))
         || value.bytes().all(|byte| matches!(byte, b'*' | b'.' | b'x' | b'X'))
-        || WORDS.iter().any(|word| value.eq_ignore_ascii_case(word))
+        || KEYWORDS.iter().any(|word| value.eq_ignore_ascii_case(word))
 }
 
 /// For a value that is known to be a literal, such as a JSON string.
 pub fn is_secret_field(name: &str, value: &str) -> bool {
-    let fits = match holds(name) {
-        Some(Holds::Password) => value.len() >= 4,
-        Some(Holds::Token) => value.len() >= 8 && !value.contains(' '),
+    let is_plausible = match secret_kind(name) {
+        Some(SecretKind::Password) => value.len() >= 4,
+        Some(SecretKind::Token) => value.len() >= 8 && !value.contains(' '),
         None => false,
     };
-    fits && !stands_in(value)
+    is_plausible && !is_placeholder(value)
 }
 
-/// Such a value goes wherever it appears, so a short one would take ordinary words with it.
+/// For an environment variable. Its value is redacted everywhere, so a short one would also match ordinary words.
 pub fn is_secret_variable(name: &str, value: &str) -> bool {
     let words = || name.split('_').map(str::to_ascii_uppercase);
-    let says_secret = words().any(|word| matches!(&*word, "SECRET" | "PASSWORD" | "TOKEN" | "APIKEY"));
-    let is_about_one = words().next_back().is_some_and(|word| {
+    let mentions_secret = words().any(|word| matches!(&*word, "SECRET" | "PASSWORD" | "TOKEN" | "APIKEY"));
+    let is_metadata = words().next_back().is_some_and(|word| {
         matches!(&*word, "FILE" | "PATH" | "DIR" | "URL" | "NAME" | "TYPE" | "TTL" | "LIMIT" | "ENDPOINT")
     });
-    (holds(name).is_some() || (says_secret && !is_about_one)) && value.trim().len() >= 8 && !stands_in(value)
+    (secret_kind(name).is_some() || (mentions_secret && !is_metadata))
+        && value.trim().len() >= 8
+        && !is_placeholder(value)
 }
 
-/// Where the values of secret-looking assignments are.
+/// The ranges of the values in assignments that look secret.
 pub fn secret_values(text: &str) -> Vec<Range<usize>> {
     let mut found: Vec<Range<usize>> = Vec::new();
-    for sign in memchr::memchr2_iter(b'=', b':', text.as_bytes()) {
-        if found.last().is_none_or(|last| last.end <= sign) {
-            found.extend(value_after(text, sign));
+    for operator in memchr::memchr2_iter(b'=', b':', text.as_bytes()) {
+        if found.last().is_none_or(|last| last.end <= operator) {
+            found.extend(value_after(text, operator));
         }
     }
     found
 }
 
-fn value_after(text: &str, sign: usize) -> Option<Range<usize>> {
-    let before = text[..sign].trim_end_matches([' ', '\t']).trim_end_matches(['"', '\'', '\\', ']', '*', '`']);
+fn value_after(text: &str, operator: usize) -> Option<Range<usize>> {
+    let before = text[..operator].trim_end_matches([' ', '\t']).trim_end_matches(['"', '\'', '\\', ']', '*', '`']);
     let name = last_name(before);
-    let after = &text[sign + 1..];
+    let after = &text[operator + 1..];
     if name == "value" {
-        return value_of(listed_name(&before[..before.len() - name.len()])?, text, after, Setting::default());
+        return secret_literal(listed_name(&before[..before.len() - name.len()])?, text, after, Syntax::default());
     }
-    holds(name)?;
-    // As in a shell, a `.env` file or a query string.
-    let is_tight = text.as_bytes()[sign] == b'=' && before.len() == sign && !after.starts_with([' ', '\t', '>']);
+    secret_kind(name)?;
+    // No spaces around `=`, as in a shell, a `.env` file or a query string.
+    let is_unspaced =
+        text.as_bytes()[operator] == b'=' && before.len() == operator && !after.starts_with([' ', '\t', '>']);
     let in_query = before[..before.len() - name.len()].ends_with(['?', '&']);
-    let after = match (text.as_bytes()[sign], after.bytes().next()?) {
+    let after = match (text.as_bytes()[operator], after.bytes().next()?) {
         (b':', b'=') | (b'=', b'>') => &after[1..],
         (b':', b':') | (b'=', b'=') => return None,
         (b':', _) => after.strip_prefix("** ").or_else(|| after_type(after)).unwrap_or(after),
         _ => after,
     };
-    value_of(name, text, after, Setting { is_tight, in_query })
+    secret_literal(name, text, after, Syntax { is_unspaced, in_query })
 }
 
 /// The name before `value:`, in lists such as `- name: DB_PASSWORD` / `value: …`.
@@ -149,16 +152,21 @@ fn after_type(after: &str) -> Option<&str> {
     rest.starts_with(['"', '\'']).then_some(rest)
 }
 
-/// How an assignment is written, which says how likely a bare word in it is a literal.
+/// How an assignment is written, which indicates whether an unquoted word in it is a literal.
 #[derive(Default)]
-struct Setting {
-    is_tight: bool,
+struct Syntax {
+    is_unspaced: bool,
     in_query: bool,
 }
 
-/// The literal at the start of `after`, which is the end of `text`, if `name` makes it a secret.
-fn value_of(name: &str, text: &str, after: &str, Setting { is_tight, in_query }: Setting) -> Option<Range<usize>> {
-    let holds = holds(name)?;
+/// The literal at the start of `after`, which is a suffix of `text`, if `name` makes it a secret.
+fn secret_literal(
+    name: &str,
+    text: &str,
+    after: &str,
+    Syntax { is_unspaced, in_query }: Syntax,
+) -> Option<Range<usize>> {
+    let kind = secret_kind(name)?;
     let rest = after.trim_start_matches([' ', '\t']);
     let start = text.len() - rest.len();
     let rest = &rest[..(VALUE_LIMIT..rest.len()).find(|end| rest.is_char_boundary(*end)).unwrap_or(rest.len())];
@@ -177,12 +185,12 @@ fn value_of(name: &str, text: &str, after: &str, Setting { is_tight, in_query }:
     let word = &rest[..rest.find(ends).unwrap_or(rest.len())];
     let value = word.trim_end_matches([',', ';', ')', '}', '.']);
     let has_digit = value.bytes().any(|byte| byte.is_ascii_digit());
-    let is_variable = is_tight && !name.bytes().any(|byte| byte.is_ascii_lowercase());
-    let is_plain_word = holds == Holds::Password
+    let is_variable = is_unspaced && !name.bytes().any(|byte| byte.is_ascii_lowercase());
+    let is_plain_word = kind == SecretKind::Password
         && !value.contains(['.', '_', ':'])
         && value.len() >= 6
         && value == word
-        && (is_tight || matches!(rest[word.len()..].bytes().next(), None | Some(b'\n' | b'\r')));
+        && (is_unspaced || matches!(rest[word.len()..].bytes().next(), None | Some(b'\n' | b'\r')));
     let is_long = value.len() >= 20 && !value.contains(['.', '_', ':']);
     let is_code = !is_variable && (value.contains(['(', '[', '<']) || value.starts_with(['&', '*']));
     let is_literal = (has_digit || is_variable || in_query || is_plain_word || is_long) && !is_code;

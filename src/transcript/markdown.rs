@@ -1,4 +1,4 @@
-//! A part as a page for people. Transcript text stands only inside a quote, a fence or a code span.
+//! Renders a part as Markdown. Transcript text appears only inside a quote, a fence or a code span.
 
 mod quote;
 
@@ -14,7 +14,7 @@ use crate::model::{TICK, ToolCall};
 use crate::text;
 use quote::{code, excerpt, fence, prose};
 
-/// Output is cut to this many lines. The JSONL has it all.
+/// Output is truncated to this many lines. The JSONL file has all of it.
 const OUTPUT_LINES: usize = 12;
 const COMMAND_LINES: usize = 40;
 
@@ -25,7 +25,8 @@ pub fn render(name: &PartName, jsonl: &[u8], next: Option<&PartName>, root: &Pat
         _ => &[],
     });
     let results = results.map(|result| (result.call.as_str(), result)).collect();
-    let mut page = Page { text: String::new(), results, root, name, day: None, at: None, shown: None, cost: None };
+    let mut page =
+        Page { text: String::new(), results, root, name, day: None, at: None, last_minute: None, cost: None };
     page.title(&lines);
     for line in &lines {
         page.at = line.at.map(|at| at.with_timezone(&Local)).or(page.at);
@@ -39,15 +40,15 @@ pub fn render(name: &PartName, jsonl: &[u8], next: Option<&PartName>, root: &Pat
 
 struct Page<'a> {
     text: String,
-    /// Those not yet shown, by their call's id.
+    /// The results that are not yet rendered, keyed by call id.
     results: HashMap<&'a str, &'a ToolResult>,
     root: &'a Path,
     name: &'a PartName,
-    /// The last date that the page has named.
+    /// The last date that was printed.
     day: Option<NaiveDate>,
     at: Option<DateTime<Local>>,
-    /// The last minute and the last cost that the page has named.
-    shown: Option<i64>,
+    /// The last minute and the last cost that were printed.
+    last_minute: Option<i64>,
     cost: Option<f64>,
 }
 
@@ -62,46 +63,46 @@ impl Page<'_> {
     fn title(&mut self, lines: &[Line]) {
         let name = self.name;
         let session = code(&names::short(&name.session));
-        let whose = match &name.agent {
+        let subject = match &name.agent {
             Some(agent) => format!("Subagent {} of session {session}", code(&names::short(agent))),
             None => format!("Session {session}"),
         };
         let part = if name.number > 1 { format!(", part {}", name.number) } else { String::new() };
-        self.block(&format!("# {whose}{part}"));
+        self.block(&format!("# {subject}{part}"));
 
         let start = lines.iter().find_map(|line| line.at).map(|at| at.with_timezone(&Local));
         self.day = start.map(|start| start.date_naive());
-        let mut facts: Vec<String> = start.iter().map(|at| at.format("%A %-d %B %Y, UTC%:z").to_string()).collect();
-        facts.extend(lines.iter().find_map(|line| match &line.entry {
+        let mut metadata: Vec<String> = start.iter().map(|at| at.format("%A %-d %B %Y, UTC%:z").to_string()).collect();
+        metadata.extend(lines.iter().find_map(|line| match &line.entry {
             Entry::Reply(reply) if !reply.failed && !reply.model.is_empty() => Some(code(&reply.model)),
             _ => None,
         }));
         if name.number > 1 {
-            let before = PartName { number: name.number - 1, ..name.clone() };
-            facts.push(format!("[part {}]({})", before.number, before.file("md")));
+            let previous = PartName { number: name.number - 1, ..name.clone() };
+            metadata.push(format!("[part {}]({})", previous.number, previous.file("md")));
         }
-        facts.push(format!("[full record]({})", name.file("jsonl")));
-        self.block(&facts.join(" · "));
+        metadata.push(format!("[full record]({})", name.file("jsonl")));
+        self.block(&metadata.join(" · "));
     }
 
-    /// The time and a space if the minute has changed, with the date if that has.
+    /// The time and a space if the minute has changed, with the date if that has changed too.
     fn time(&mut self) -> String {
         let minute = self.at.map(|at| at.timestamp() / 60);
-        let is_new = std::mem::replace(&mut self.shown, minute) != minute;
+        let is_new = std::mem::replace(&mut self.last_minute, minute) != minute;
         let Some(at) = self.at.filter(|_| is_new) else { return String::new() };
         let same_day = self.day.replace(at.date_naive()) == Some(at.date_naive());
         at.format(if same_day { "%H:%M " } else { "%a %-d %b, %H:%M " }).to_string()
     }
 
-    fn heading(&mut self, what: &str) {
-        self.shown = None;
+    fn heading(&mut self, title: &str) {
+        self.last_minute = None;
         let time = self.time();
-        self.block(&format!("## {time}{what}"));
+        self.block(&format!("## {time}{title}"));
     }
 
-    fn label(&mut self, who: &str, rest: &str) {
+    fn label(&mut self, speaker: &str, rest: &str) {
         let time = self.time();
-        self.block(format!("{time}**{who}** {rest}").trim_end());
+        self.block(format!("{time}**{speaker}** {rest}").trim_end());
     }
 
     fn entry(&mut self, entry: &Entry) {
@@ -129,7 +130,7 @@ impl Page<'_> {
                 }
                 reply.calls.iter().for_each(|call| self.call(call));
             }
-            // Left over if its call is in the part before.
+            // A result is still unrendered here if its call is in the previous part.
             Entry::Results(results) => {
                 for result in results {
                     if self.results.remove(result.call.as_str()).is_some() {
@@ -156,7 +157,7 @@ impl Page<'_> {
     fn call(&mut self, call: &ToolCall) {
         let result = self.results.remove(call.id.as_str());
         let failed = result.is_some_and(|result| result.failed);
-        let verdict = match result {
+        let outcome = match result {
             Some(_) if failed => "✗ **failed**",
             Some(_) => "✓",
             None => "*no result*",
@@ -166,25 +167,25 @@ impl Page<'_> {
         let tool = text::one_line(&call.tool, 80).replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
         let tool = if tool.is_empty() { "Tool".into() } else { tool.replace('_', "\\_") };
         if let Some(command) = &call.command {
-            self.label(&tool, verdict);
+            self.label(&tool, outcome);
             let command = excerpt(command, COMMAND_LINES).replace('\n', "\n> ");
             self.block(&fence("console", &format!("$ {command}\n{output}")));
             return;
         }
-        let inside = call.file.as_ref().and_then(|file| file.strip_prefix(self.root).ok());
-        let subject = inside.map_or(call.subject.clone(), |file| file.display().to_string());
+        let relative = call.file.as_ref().and_then(|file| file.strip_prefix(self.root).ok());
+        let subject = relative.map_or(call.subject.clone(), |file| file.display().to_string());
         let subject = if subject.trim().is_empty() { String::new() } else { code(&subject) + " " };
         let subagent = result.filter(|_| call.starts_subagent).and_then(|result| result.subagent.clone());
         let first_part = |agent| PartName { agent: Some(agent), number: 1, ..self.name.clone() }.file("md");
         let link = subagent.map_or(String::new(), |agent| format!(" · [its log]({})", first_part(agent)));
-        self.label(if link.is_empty() { &tool } else { "Subagent" }, &format!("{subject}{verdict}{link}"));
+        self.label(if link.is_empty() { &tool } else { "Subagent" }, &format!("{subject}{outcome}{link}"));
         if failed {
             self.block(&fence("text", &output));
         } else if let Some((old, new)) = &call.edit {
-            let marked = |sign: char, side: &str| -> String {
+            let diff_lines = |sign: char, side: &str| -> String {
                 excerpt(side, OUTPUT_LINES / 2).lines().map(|line| format!("{sign} {line}\n")).collect()
             };
-            self.block(&fence("diff", &(marked('-', old) + &marked('+', new))));
+            self.block(&fence("diff", &(diff_lines('-', old) + &diff_lines('+', new))));
         }
     }
 }

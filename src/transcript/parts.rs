@@ -113,7 +113,7 @@ impl Drafter<'_> {
                     self.write(part, Some(&next.name), drafted)?;
                     *part = next;
                 }
-                part.bytes.extend_from_slice(&self.redactor.again(bytes));
+                part.bytes.extend_from_slice(&self.redactor.reapply(bytes));
                 part.bytes.push(b'\n');
             }
         }

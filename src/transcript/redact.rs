@@ -1,4 +1,4 @@
-//! Secrets out of text, before we write it anywhere.
+//! Removes secrets from text before we write it anywhere.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -12,10 +12,10 @@ use super::assignments;
 use crate::agent;
 use crate::store::config::Config;
 
-const MARK: &str = "[REDACTED]";
+const PLACEHOLDER: &str = "[REDACTED]";
 
-/// The literals that start a secret, and its pattern. Only the pattern's group goes, if it has one.
-/// Compiling costs more than a hook may take, so a pattern waits until one of its literals is seen.
+/// The literals that start a secret, and its pattern. If the pattern has a group, only that is redacted.
+/// Compiling them all is too slow for a hook, so each is compiled when one of its literals is first seen.
 const RULES: &[(&[&str], &str)] = &[
     (&["sk-"], r"sk-(?:(?:ant|proj|svcacct|admin|or|lf)-[\w-]{16,}|[A-Za-z0-9]{20,}[\w-]*)"),
     (&["sk_", "rk_", "whsec_"], r"(?:[sr]k_(?:live|test)_|whsec_)[A-Za-z0-9]{12,}|sk_[A-Za-z0-9]{32,}"),
@@ -45,11 +45,12 @@ const RULES: &[(&[&str], &str)] = &[
     (&["Cookie: ", "cookie: "], r#"[Cc]ookie: +([\w.-]+=(?u:[^\r\n"'$]){12,})"#),
     (&["password>", "Password>"], r"[Pp]assword>((?u:[^\s<$\{][^\n<]*))</"),
 ];
-/// Goes before each of those: not the `sk-` of "task-". A written escape (`\n`, `%3D`) or a colour code ends a word too.
+/// Precedes each pattern, so "task-" does not match `sk-`. An escape (`\n`, `%3D`) or a colour code is a boundary too.
 const WORD_START: &str = r"(?-u)(?:\b{start-half}|_|\\\w|%\w\w|[\d\[]m)";
-/// Its password, which may itself hold an `@`.
-const URL: &str = r#"://(?u:[^\s/:"'<>])*:((?u:[^\s/"'<>$\{][^\s/"'<>]*|[\w+]*[A-Za-z+][\w+]*/[\w+/=]*))@[\w\[]"#;
-/// A whole block; or the lines of base64 beside one end, if the output was cut short.
+/// The password in a URL, which may itself contain an `@`.
+const URL_PASSWORD: &str =
+    r#"://(?u:[^\s/:"'<>])*:((?u:[^\s/"'<>$\{][^\s/"'<>]*|[\w+]*[A-Za-z+][\w+]*/[\w+/=]*))@[\w\[]"#;
+/// A whole block or, if the output was truncated, the base64 lines next to its header or footer.
 const PRIVATE_KEY: &str = concat!(
     r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?:(?su:.)*?-----END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----",
     r"|(?:(?:[\s\d>→:,-]|\\[nr])*[A-Za-z0-9+/=]{16,})+)",
@@ -61,7 +62,7 @@ pub fn redact(config: &Config, text: &str) -> String {
     Redactor::new(config).text(text).into_owned()
 }
 
-/// One short line. It is cut after it is redacted, since half a secret has no shape to know it by.
+/// One short line. It is redacted before it is truncated, because half of a secret cannot be recognised.
 pub fn excerpt(config: &Config, text: &str, width: usize) -> String {
     crate::text::one_line(&redact(config, text), width)
 }
@@ -71,7 +72,7 @@ pub fn holds_secret(config: &Config, text: &str) -> bool {
 }
 
 pub struct Redactor {
-    users_patterns: Vec<Regex>,
+    user_patterns: Vec<Regex>,
     environment: Vec<String>,
 }
 
@@ -84,8 +85,8 @@ impl Redactor {
     fn with(config: &Config, variables: impl Iterator<Item = (String, String)>) -> Self {
         let secret = variables.filter(|(name, value)| assignments::is_secret_variable(name, value));
         Self {
-            // Loading the config has checked them.
-            users_patterns: config.log.redact.iter().flat_map(|pattern| Regex::new(pattern)).collect(),
+            // They were validated when the config was loaded.
+            user_patterns: config.log.redact.iter().flat_map(|pattern| Regex::new(pattern)).collect(),
             environment: secret.map(|(_, value)| value.trim().to_owned()).collect(),
         }
     }
@@ -99,7 +100,7 @@ impl Redactor {
         let (mut redacted, mut done) = (String::with_capacity(text.len()), 0);
         for secret in secrets {
             if secret.start > done || done == 0 {
-                redacted.extend([&text[done..secret.start], MARK]);
+                redacted.extend([&text[done..secret.start], PLACEHOLDER]);
             }
             done = done.max(secret.end);
         }
@@ -115,9 +116,9 @@ impl Redactor {
         }
     }
 
-    /// A spooled line, less what the user's patterns match now: one may have been added since.
-    pub fn again<'a>(&self, json: &'a [u8]) -> Cow<'a, [u8]> {
-        let line = (!self.users_patterns.is_empty()).then(|| serde_json::from_slice(json).ok()).flatten();
+    /// Redacts a spooled line again, because the user may have added a pattern since it was spooled.
+    pub fn reapply<'a>(&self, json: &'a [u8]) -> Cow<'a, [u8]> {
+        let line = (!self.user_patterns.is_empty()).then(|| serde_json::from_slice(json).ok()).flatten();
         let Some(mut line) = line else { return json.into() };
         self.line(&mut line);
         Value::Object(line).to_string().into_bytes().into()
@@ -125,7 +126,7 @@ impl Redactor {
 
     fn value(&self, key: &str, value: &mut Value) {
         match value {
-            Value::String(text) if assignments::is_secret_field(key, text) => *text = MARK.into(),
+            Value::String(text) if assignments::is_secret_field(key, text) => *text = PLACEHOLDER.into(),
             Value::String(text) => {
                 if let Cow::Owned(redacted) = self.text(text) {
                     *text = redacted;
@@ -146,30 +147,31 @@ impl Redactor {
 
     fn secrets(&self, text: &str) -> Vec<Range<usize>> {
         let mut found = assignments::secret_values(text);
-        known_shapes(text, &mut found);
+        find_known_formats(text, &mut found);
         for value in self.environment.iter().filter(|value| text.contains(*value)) {
             found.extend(text.match_indices(value).map(|(start, _)| start..start + value.len()));
         }
-        found.extend(self.users_patterns.iter().flat_map(|pattern| pattern.find_iter(text)).map(|hit| hit.range()));
-        found.retain(|secret| !secret.is_empty() && !is_in_mark(text, secret));
+        found.extend(self.user_patterns.iter().flat_map(|pattern| pattern.find_iter(text)).map(|hit| hit.range()));
+        found.retain(|secret| !secret.is_empty() && !is_in_placeholder(text, secret));
         found
     }
 }
 
-fn is_in_mark(text: &str, range: &Range<usize>) -> bool {
-    (range.end.saturating_sub(MARK.len())..=range.start).any(|at| text.as_bytes()[at..].starts_with(MARK.as_bytes()))
+fn is_in_placeholder(text: &str, range: &Range<usize>) -> bool {
+    (range.end.saturating_sub(PLACEHOLDER.len())..=range.start)
+        .any(|at| text.as_bytes()[at..].starts_with(PLACEHOLDER.as_bytes()))
 }
 
-fn known_shapes(text: &str, found: &mut Vec<Range<usize>>) {
+fn find_known_formats(text: &str, found: &mut Vec<Range<usize>>) {
     static LITERALS: LazyLock<(AhoCorasick, Vec<usize>)> = LazyLock::new(|| {
         let numbered = RULES.iter().enumerate().flat_map(|(rule, (starts, _))| starts.iter().map(move |s| (s, rule)));
         let (literals, rules): (Vec<&str>, Vec<usize>) = numbered.unzip();
         (AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(literals).expect("small"), rules)
     });
     static COMPILED: [OnceLock<Regex>; RULES.len() + 2] = [const { OnceLock::new() }; RULES.len() + 2];
-    const SHORTEST: usize = 8;
+    const MIN_SECRET_LENGTH: usize = 8;
 
-    if text.len() < SHORTEST {
+    if text.len() < MIN_SECRET_LENGTH {
         return;
     }
     let mut apply = |slot: usize, before: &str, pattern: &str| {
@@ -185,7 +187,7 @@ fn known_shapes(text: &str, found: &mut Vec<Range<usize>>) {
     }
     let has_user = |rest: &str| rest.split_whitespace().next().is_some_and(|address| address.contains('@'));
     if text.contains("://") && text.split("://").skip(1).any(has_user) {
-        apply(RULES.len(), "(?-u)", URL);
+        apply(RULES.len(), "(?-u)", URL_PASSWORD);
     }
     if text.contains("PRIVATE KEY") {
         apply(RULES.len() + 1, "", PRIVATE_KEY);

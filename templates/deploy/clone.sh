@@ -1,7 +1,7 @@
 # shellcheck shell=sh
-# A job that is started by hand does not wait for the scheduled one.
+# A manually started job can overlap with a scheduled one, so take a lock.
 exec 9>job.lock
-flock --nonblock 9 || { echo "skipped: another job is at work"; exit 0; }
+flock --nonblock 9 || { echo "skipped: another job is running"; exit 0; }
 
 mkdir -p "$HOME"
 export GIT_TERMINAL_PROMPT=0
@@ -22,7 +22,7 @@ if [ ! -d repository ]; then
     git clone --quiet --branch "$SCAFFOLD_BRANCH" -- "$SCAFFOLD_REMOTE" cloning
     mv cloning repository
 fi
-# No other git runs here, so these are from a pod that was killed.
+# No other git process is running, so these locks were left by a killed pod.
 find repository/.git -name '*.lock' -delete
 git -C repository remote set-url -- origin "$SCAFFOLD_REMOTE"
 cd "repository/$SCAFFOLD_FOLDER" || exit

@@ -1,7 +1,7 @@
-//! What an interactive session is doing, by the file that the client keeps for each.
+//! Reads what an interactive session is doing from the client's status file for that session.
 //!
-//! No hook says that a dialog was answered or a turn interrupted. The file is not documented,
-//! so callers must manage without it.
+//! No hook reports that a dialog was answered or a turn interrupted. The file is undocumented,
+//! so callers must also work without it.
 
 use serde_json::Value;
 

@@ -1,4 +1,4 @@
-//! Removes from a transcript line the client's bookkeeping and inline files.
+//! Removes the client's bookkeeping and inline files from a transcript line.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -25,7 +25,7 @@ const BOOKKEEPING_ATTACHMENTS: [&str; 12] = [
     "date",
     "deferred_tools_delta",
     "environment",
-    // Every CLAUDE.md in force, the user's private one included.
+    // Every loaded CLAUDE.md, including the user's private one.
     "instructions",
     "mcp_instructions_delta",
     "model",
@@ -35,8 +35,8 @@ const BOOKKEEPING_ATTACHMENTS: [&str; 12] = [
     "silent_turn_reminder",
     "skill_listing",
 ];
-/// Second copies of a line's text. A tool's also holds the whole of each file that it edited.
-const COPIES: [&str; 3] = ["toolUseResult", "rendered", "wireToolInputs"];
+/// Fields that duplicate a line's text. A tool result also contains the full text of each edited file.
+const DUPLICATE_FIELDS: [&str; 3] = ["toolUseResult", "rendered", "wireToolInputs"];
 
 pub fn trim(bytes: &[u8]) -> Trimmed {
     // Most bytes are in these lines, which need no parsing.
@@ -55,23 +55,23 @@ pub fn trim(bytes: &[u8]) -> Trimmed {
         return Trimmed::Bookkeeping;
     }
     if matches!(kind, "user" | "assistant" | "attachment") {
-        line.retain(|key, _| !COPIES.contains(&key.as_str()));
+        line.retain(|key, _| !DUPLICATE_FIELDS.contains(&key.as_str()));
     }
     line.values_mut().for_each(drop_inline_files);
     Trimmed::Kept(line)
 }
 
-/// What can be read of a line that is not strict JSON.
+/// Recovers what it can from a line that is not strict JSON.
 pub fn salvage(bytes: &[u8]) -> Option<Map<String, Value>> {
     let text = String::from_utf8_lossy(bytes);
     let text = replace_lone_surrogates(text.trim_start_matches('\u{feff}'));
     let parse = |json: &str| serde_json::from_str::<Map<String, Value>>(json).ok();
-    // After a crash, the next line is written straight after the half of one.
-    let mut rests = text.match_indices("{\"").filter_map(|(start, _)| parse(&text[start..]));
-    parse(&text).or_else(|| rests.find(|line| line.contains_key("uuid")))
+    // After a crash, the next line is appended directly to a partial one.
+    let mut suffixes = text.match_indices("{\"").filter_map(|(start, _)| parse(&text[start..]));
+    parse(&text).or_else(|| suffixes.find(|line| line.contains_key("uuid")))
 }
 
-/// The client cuts long text between the halves of a character, which strict JSON forbids.
+/// The client can truncate text in the middle of a surrogate pair, which strict JSON forbids.
 fn replace_lone_surrogates(json: &str) -> Cow<'_, str> {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})").expect("valid")

@@ -1,4 +1,4 @@
-//! Text of others on our page, where it must stay text.
+//! Quotes untrusted text, so that it cannot affect the rest of a Markdown page.
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
@@ -7,7 +7,7 @@ use crate::text;
 const OUTPUT_WIDTH: usize = 200;
 const PROSE_LIMIT: usize = 20_000;
 
-/// With no colour codes, control characters or blank ends.
+/// Removes colour codes, control characters, and leading and trailing blank lines.
 fn clean(raw: &str) -> String {
     let mut pieces = raw.split("\u{1b}[");
     let first = pieces.next().unwrap_or_default().to_owned();
@@ -18,20 +18,20 @@ fn clean(raw: &str) -> String {
     text::plain(uncoloured.replace("\r\n", "\n").replace('\r', "\n").trim_start_matches('\n').trim_end())
 }
 
-/// The start and the end, which is where a command says how it went.
-pub fn excerpt(raw: &str, most: usize) -> String {
+/// The first and last lines. The end is kept because a command reports its result there.
+pub fn excerpt(raw: &str, max_lines: usize) -> String {
     let count = raw.lines().count();
     let shown = |line| text::clip(line, OUTPUT_WIDTH);
-    let lines: Vec<String> = if count <= most + 1 {
+    let lines: Vec<String> = if count <= max_lines + 1 {
         raw.lines().map(shown).collect()
     } else {
-        let (start, end) = (raw.lines().take(most / 2), raw.lines().skip(count - most / 2));
-        start.map(shown).chain([format!("… {} more lines …", count - most)]).chain(end.map(shown)).collect()
+        let (start, end) = (raw.lines().take(max_lines / 2), raw.lines().skip(count - max_lines / 2));
+        start.map(shown).chain([format!("… {} more lines …", count - max_lines)]).chain(end.map(shown)).collect()
     };
     lines.join("\n")
 }
 
-/// More backticks than `inside` has in a row.
+/// A run of backticks that is longer than any in `inside`.
 fn backticks(inside: &str, at_least: usize) -> String {
     "`".repeat(inside.split(|c| c != '`').map(|run| run.len() + 1).fold(at_least, usize::max))
 }
@@ -48,14 +48,14 @@ pub fn fence(language: &str, raw: &str) -> String {
     format!("{ticks}{language}\n{inside}\n{ticks}")
 }
 
-/// Markdown, shown as such inside a quote. Text that could act on the rest of the page, or load
+/// Renders Markdown inside a block quote. Text that could affect the rest of the page, or load
 /// something when it is opened, is shown as source.
 pub fn prose(raw: &str) -> String {
     let inside = clean(&text::clip(raw, PROSE_LIMIT));
     let escaped = escape_tags(&inside);
     let quoted: Vec<String> = escaped.split('\n').map(|line| format!("> {line}").trim_end().into()).collect();
     let quoted = quoted.join("\n");
-    let acts = |event: Event| match event {
+    let is_active = |event: Event| match event {
         Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }) => true,
         Event::Start(Tag::Link { dest_url, .. }) => {
             dest_url.contains(':') && !["https://", "http://"].iter().any(|scheme| dest_url.starts_with(scheme))
@@ -63,9 +63,10 @@ pub fn prose(raw: &str) -> String {
         _ => false,
     };
     // Tables split code spans, and not every viewer has tables.
-    let is_inert = |options| !Parser::new_ext(&quoted, options).any(acts);
-    let may_act = inside.contains(['<', '[']);
-    if inside.contains("]:") || (may_act && ![Options::empty(), Options::ENABLE_TABLES].into_iter().all(is_inert)) {
+    let is_inert = |options| !Parser::new_ext(&quoted, options).any(is_active);
+    let may_be_active = inside.contains(['<', '[']);
+    if inside.contains("]:") || (may_be_active && ![Options::empty(), Options::ENABLE_TABLES].into_iter().all(is_inert))
+    {
         return fence("text", &inside);
     }
     quoted
@@ -91,7 +92,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn long_output_keeps_both_ends_and_loses_its_colours() {
+    fn long_output_keeps_both_ends_without_colour_codes() {
         let output: String = (1..=9).map(|number| format!("\u{1b}[1;32m{number}\u{1b}[0m\r\n")).collect();
         assert_eq!(fence("text", &excerpt(&output, 4)), "```text\n1\n2\n… 5 more lines …\n8\n9\n```");
     }
@@ -105,14 +106,14 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn no_text_loads_anything_or_reaches_the_rest_of_the_page(
+        fn quoted_text_cannot_load_anything_or_affect_the_rest_of_the_page(
             raw in r"(`|```|~~~|\n|\r| |\t|<b>|<!--|!\[a\]\(http://x\)|\[a\]\(javascript:x\)|\[end\]: x|\||-|\\|a){0,12}",
         ) {
             for block in [prose(&raw), fence("text", &raw), format!("Step {}", code(&raw))] {
                 let page = format!("{block}\n\n## [end]\n");
                 let events: Vec<_> = Parser::new_ext(&page, Options::ENABLE_TABLES).collect();
-                let acts = |event: &Event| matches!(event, Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. } | Tag::Link { .. }));
-                prop_assert!(!events.iter().any(acts), "{}", page);
+                let is_active = |event: &Event| matches!(event, Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. } | Tag::Link { .. }));
+                prop_assert!(!events.iter().any(is_active), "{}", page);
                 prop_assert!(matches!(events.last(), Some(Event::End(pulldown_cmark::TagEnd::Heading(_)))), "{}", page);
             }
         }

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::*;
 
-/// Samples are put together here, so that secret scanners find none in this file.
+/// Samples are assembled at run time, so that secret scanners find none in this file.
 const BODY: &str = "Zq7Lm2Xw9Rt4Vb6Nc8Kd1Hf3Jg5Ps0YaEuTi";
 
 fn clean(text: &str) -> String {
@@ -10,7 +10,7 @@ fn clean(text: &str) -> String {
 }
 
 #[test]
-fn providers_tokens_go_wherever_they_stand() {
+fn provider_tokens_are_redacted_in_any_context() {
     let starts = "sk-ant-api03- sk-proj- sk- sk_live_ whsec_ ghp_ ghs_ github_pat_ glpat- AIza ya29. xoxb- hf_ npm_ \
                   gsk_ xai- pypi-Ag tskey- dop_v1_ dckr_pat_ ATATT3xFf SG.aaaaaaaaaaaaaaaa. eyJhbGciOiJIUzI1NiJ9.e30.";
     let tokens = starts.split(' ').map(|start| format!("{start}{BODY}")).chain([["AKIA", "Z7QW3RT5YU2PL4KM"].concat()]);
@@ -18,13 +18,13 @@ fn providers_tokens_go_wherever_they_stand() {
         for (before, after) in
             [("", ""), ("é ", " é"), ("(\"", "\")"), ("a\\n", "\n"), ("\u{1b}[32m", "."), ("%3D", "&")]
         {
-            assert_eq!(clean(&format!("{before}{token}{after}")), format!("{before}{MARK}{after}"), "{token}");
+            assert_eq!(clean(&format!("{before}{token}{after}")), format!("{before}{PLACEHOLDER}{after}"), "{token}");
         }
     }
 }
 
 #[test]
-fn only_the_secret_goes_from_its_surroundings() {
+fn only_the_secret_is_redacted() {
     let marked = Regex::new("«.*?»").unwrap();
     for sample in [
         "postgres://app:«hunter2»@db.internal:5432/main",
@@ -55,14 +55,14 @@ fn only_the_secret_goes_from_its_surroundings() {
         "<user>app</user><password>«hunter2»</password>",
         "https://hooks.slack.com/services/«T000/B000/abcdefghijklmnop»",
     ] {
-        let expected = marked.replace_all(sample, MARK);
+        let expected = marked.replace_all(sample, PLACEHOLDER);
         assert_eq!(clean(&sample.replace(['«', '»'], "")), expected);
         assert_eq!(clean(&expected), expected);
     }
 }
 
 #[test]
-fn a_private_key_goes_whole_or_cut_short() {
+fn a_private_key_is_redacted_even_if_truncated() {
     let [begin, end] = ["BEGIN", "END"].map(|edge| format!("-----{edge} OPENSSH PRIVATE KEY-----"));
     let row = BODY.repeat(2);
     for key in [
@@ -71,12 +71,12 @@ fn a_private_key_goes_whole_or_cut_short() {
         format!("{begin}\n     2\t{row}\n     3→{row}"),
         format!("{row}\r\n{row}\r\nAb==\r\n{end}"),
     ] {
-        assert_eq!(clean(&format!("before: {key}\nafter")), format!("before: {MARK}\nafter"));
+        assert_eq!(clean(&format!("before: {key}\nafter")), format!("before: {PLACEHOLDER}\nafter"));
     }
 }
 
 #[test]
-fn code_prose_hashes_and_ids_stay() {
+fn code_prose_hashes_and_ids_are_kept() {
     for text in [
         "commit 723c1cf0a1b2c3d4e5f60718293a4b5c6d7e8f90, session 7fdd582d-ada6-4126-9e75-f85f4f2baee3",
         "the task-0123456789abcdefghijklmnop and sk-learn-is-a-library-for-python",
@@ -94,7 +94,7 @@ fn code_prose_hashes_and_ids_stay() {
 }
 
 #[test]
-fn values_from_the_environment_and_the_users_patterns_go() {
+fn environment_values_and_user_patterns_are_redacted() {
     let config = Config::parse(r"log.redact = ['ACME-\d+', 'z*']").unwrap();
     let variables = [
         ("MY_TOKEN", "plain \"words\" here"),
@@ -106,14 +106,14 @@ fn values_from_the_environment_and_the_users_patterns_go() {
     let redactor = Redactor::with(&config, variables.into_iter().map(|(name, value)| (name.into(), value.into())));
     assert_eq!(
         redactor.text("plain \"words\" here, correcthorse and ACME-12 by Somebody in /srv/project"),
-        format!("{MARK}, {MARK} and {MARK} by Somebody in /srv/project")
+        format!("{PLACEHOLDER}, {PLACEHOLDER} and {PLACEHOLDER} by Somebody in /srv/project")
     );
 }
 
 #[test]
-fn redacting_again_leaves_the_marks_alone() {
+fn redacting_twice_keeps_the_placeholders() {
     let redactor = Redactor::with(&Config::parse("log.redact = ['[A-Z]{4}']").unwrap(), std::iter::empty());
-    assert_eq!(redactor.text(&redactor.text("an ACME code")), format!("an {MARK} code"));
+    assert_eq!(redactor.text(&redactor.text("an ACME code")), format!("an {PLACEHOLDER} code"));
 }
 
 #[test]
@@ -121,5 +121,8 @@ fn a_line_keeps_its_structure() {
     let redactor = Redactor::with(&Config::parse(r"log.redact = ['\d{4}']").unwrap(), std::iter::empty());
     let mut line = json!({"timestamp": "2026", "input": [{"password": "a b c", format!("ghp_{BODY}"): "in 2026"}]});
     redactor.line(line.as_object_mut().unwrap());
-    assert_eq!(line, json!({"timestamp": "2026", "input": [{"password": MARK, MARK: format!("in {MARK}")}]}));
+    assert_eq!(
+        line,
+        json!({"timestamp": "2026", "input": [{"password": PLACEHOLDER, PLACEHOLDER: format!("in {PLACEHOLDER}")}]})
+    );
 }
