@@ -1,6 +1,7 @@
 //! The integration tests: one binary, with a module per feature.
 
 mod ablate;
+mod architecture;
 mod audit;
 mod briefs;
 mod contract;
