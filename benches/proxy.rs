@@ -54,7 +54,7 @@ fn main() -> Result<()> {
     outcome
 }
 
-/// Alternates between the two, so that the machine's load falls on both alike.
+/// Alternates between the two, so that the machine's load affects both equally.
 fn measure(direct: &str, proxied: &str, body: bytes::Bytes) -> Result<()> {
     let http = reqwest::blocking::Client::builder().no_proxy().build()?;
     let mut times = [Vec::new(), Vec::new()];

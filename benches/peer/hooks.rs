@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::log::Transcript;
 use crate::rig::{Call, Project, Rig, TOOLS, Tool};
-use crate::table::{self, race};
+use crate::table::{self, median_times};
 
 pub fn step(rig: &Rig) -> Result<()> {
     let project = in_session(rig)?;
@@ -24,22 +24,22 @@ pub fn step_among_cues(rig: &Rig) -> Result<()> {
         project
             .write(&format!(".scaffold/cues/rule-{n}.md"), &format!("---\n{trigger}\n---\nRule {n} holds here.\n"))?;
     }
-    bash(&project, "PostToolUse", "make target97")?.saying("Rule 97")?;
+    bash(&project, "PostToolUse", "make target97")?.expect_context("Rule 97")?;
     unmatched_step(&project, "The same, among 100 cues", 5.0)
 }
 
 fn unmatched_step(project: &Project, case: &str, times: f64) -> Result<()> {
-    let step = |event| bash(project, event, "cargo test --quiet && ls src")?.silent();
-    let [before, after, shell] = race(
+    let step = |event| bash(project, event, "cargo test --quiet && ls src")?.expect_silence();
+    let [before, after, shell] = median_times(
         301,
         [&mut |_| step("PreToolUse"), &mut |_| step("PostToolUse"), &mut |_| {
-            project.shell("true", "{}".into()).silent()
+            project.shell("true", "{}".into()).expect_silence()
         }],
     )?;
     // A hook that never reached the binary would be silent too.
     project.write(".scaffold/cues/control.md", "---\non: [before, after]\ncommand: ^ls\n---\nHeard.\n")?;
     for (event, time) in [("PreToolUse", before), ("PostToolUse", after)] {
-        bash(project, event, "ls src")?.saying("Heard.")?;
+        bash(project, event, "ls src")?.expect_context("Heard.")?;
         table::within(&format!("{case}: {event}"), "`sh -c true`", [time, shell], times);
     }
     Ok(())
@@ -55,17 +55,17 @@ fn bash(project: &Project, event: &str, line: &str) -> Result<Call> {
 
 pub fn prompt(rig: &Rig) -> Result<()> {
     let (ours, peer) = (in_session(rig)?, rig.project(Tool::Cleanvibe, "atlas")?);
-    let words = |round| format!("Please look at row {round} of the tariff table again, and tell me what you find.");
+    let text = |round| format!("Please look at row {round} of the tariff table again, and tell me what you find.");
     let mut scaffold = |round| {
-        let time = ours.prompt(&words(round))?.silent()?;
+        let time = ours.prompt(&text(round))?.expect_silence()?;
         ensure!(
             String::from_utf8_lossy(&std::fs::read(ours.root.join(".git/scaffold/root/state.db"))?)
-                .contains(&words(round)),
+                .contains(&text(round)),
             "the prompt was not kept"
         );
         Ok(time)
     };
-    let times = race(101, [&mut scaffold, &mut |round| peer.prompt(&words(round))?.silent()])?;
+    let times = median_times(101, [&mut scaffold, &mut |round| peer.prompt(&text(round))?.expect_silence()])?;
     table::faster("A typed prompt, with the built-in cues", times, Some(8.0));
     Ok(())
 }
@@ -75,8 +75,8 @@ pub fn prompt_by_meaning(rig: &Rig) -> Result<()> {
     project.write(".scaffold/config.toml", &format!("format = 1\n[cues]\nmodel = '{TOOLS}/all-MiniLM-L6-v2'\n"))?;
     project.write(".scaffold/cues/schema.md", "---\nabout: database schema migrations\nevery: 1ms\n---\nHeard.\n")?;
     // It shares no word with the cue, so only the model can match it. Each is new, so none is cached.
-    let words = |round| format!("Upgrade table {round} of our Postgres DB to the new SQL layout");
-    let [time] = race(11, [&mut |round| project.prompt(&words(round))?.saying("Heard.")])?;
+    let text = |round| format!("Upgrade table {round} of our Postgres DB to the new SQL layout");
+    let [time] = median_times(11, [&mut |round| project.prompt(&text(round))?.expect_context("Heard.")])?;
     table::at_most("A prompt matched by the model", time, None, Some(250.0), "ms");
     Ok(())
 }
@@ -86,6 +86,6 @@ fn in_session(rig: &Rig) -> Result<Project<'_>> {
     let project = rig.project(Tool::Scaffold, "atlas")?;
     project.write("data_lake/brief.md", "Chart the tariffs of each port.\n")?;
     Transcript::new(&project)?.grow(1_000_000)?;
-    project.hook("SessionStart", json!({"source": "startup"}))?.answer()?;
+    project.hook("SessionStart", json!({"source": "startup"}))?.context_and_time()?;
     Ok(project)
 }

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::rig::{self, Call, Project, Rig, SESSION, Tool};
-use crate::table::{self, race};
+use crate::table::{self, median_times};
 
 const TURN: usize = 10_000;
 const MEMORY_GOAL: Option<f64> = Some(30.0);
@@ -16,24 +16,24 @@ const MEMORY_GOAL: Option<f64> = Some(30.0);
 pub fn stop(rig: &Rig) -> Result<()> {
     let [ours, peer] = Tool::BOTH.map(|tool| Session::new(rig, tool, 100_000_000));
     let (mut ours, mut peer) = (ours?, peer?);
-    // The peer commits once an hour, so at round 0 alone.
-    let times = race(5, [&mut |_| Ok(ours.turn(true)?.0), &mut |round| Ok(peer.turn(round == 0)?.0)])?;
+    // The peer commits once an hour, so only in round 0.
+    let times = median_times(5, [&mut |_| Ok(ours.turn(true)?.0), &mut |round| Ok(peer.turn(round == 0)?.0)])?;
     table::faster("Stop, after 10 KB more on a 100 MB transcript: the client waits", times, Some(50.0));
-    let times = race(3, [&mut |_| Ok(ours.turn(true)?.1), &mut |_| Ok(peer.turn(true)?.1)])?;
+    let times = median_times(3, [&mut |_| Ok(ours.turn(true)?.1), &mut |_| Ok(peer.turn(true)?.1)])?;
     table::faster("The same, until the log is committed", times, None);
-    table::at_most("The same, the hook's memory", ours.peak()?, Some(peer.peak()?), MEMORY_GOAL, "MiB");
+    table::at_most("The same, the hook's memory", ours.peak_memory()?, Some(peer.peak_memory()?), MEMORY_GOAL, "MiB");
     Ok(())
 }
 
 pub fn memory(rig: &Rig) -> Result<()> {
     let mut session = Session::new(rig, Tool::Scaffold, 1_000_000_000)?;
     // Stop leaves the publisher running, where `time` cannot see it, so this one is run directly.
-    session.project.prompt("Go on.")?.silent()?;
+    session.project.prompt("Go on.")?.expect_silence()?;
     let (publisher, started) =
         (session.project.shell(".scaffold/local/bin hook Publish", String::new()), Instant::now());
-    let (catching_up, time) = (publisher.peak(rig)?, started.elapsed());
+    let (catching_up, time) = (publisher.peak_memory(rig)?, started.elapsed());
     session.check(true)?;
-    table::at_most("Stop on a 1 GB transcript, the hook's memory", session.peak()?, None, MEMORY_GOAL, "MiB");
+    table::at_most("Stop on a 1 GB transcript, the hook's memory", session.peak_memory()?, None, MEMORY_GOAL, "MiB");
     let case =
         format!("Committing all of that gigabyte at once ({} s), the largest process, git's included", time.as_secs());
     table::at_most(&case, catching_up, None, MEMORY_GOAL, "MiB");
@@ -56,7 +56,7 @@ impl<'a> Session<'a> {
 
     fn next_stop(&mut self) -> Result<Call> {
         self.transcript.grow(TURN)?;
-        let payload = json!({"stop_hook_active": false, "last_assistant_message": self.transcript.last_words()});
+        let payload = json!({"stop_hook_active": false, "last_assistant_message": self.transcript.final_message()});
         self.project.hook("Stop", payload)
     }
 
@@ -65,16 +65,16 @@ impl<'a> Session<'a> {
         let mut stop = self.next_stop()?;
         stop.command.envs(commits.then_some(("CLEANVIBE_LOG_COMMIT_SECONDS", "0")));
         let started = Instant::now();
-        let times = (stop.silent()?, self.wait_for_publisher().map(|()| started.elapsed())?);
+        let times = (stop.expect_silence()?, self.wait_for_publisher().map(|()| started.elapsed())?);
         self.check(commits)?;
         Ok(times)
     }
 
-    fn peak(&mut self) -> Result<f64> {
-        let peak = self.next_stop()?.peak(self.project.rig)?;
+    fn peak_memory(&mut self) -> Result<f64> {
+        let peak_memory = self.next_stop()?.peak_memory(self.project.rig)?;
         self.wait_for_publisher()?;
         self.check(self.project.tool == Tool::Scaffold)?;
-        Ok(peak)
+        Ok(peak_memory)
     }
 
     fn wait_for_publisher(&self) -> Result<()> {
@@ -84,12 +84,12 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// The turn's last words are in the readable log.
+    /// Checks that the turn's final message is in the readable log.
     fn check(&self, is_committed: bool) -> Result<()> {
-        let words = self.transcript.last_words();
+        let message = self.transcript.final_message();
         let place = if is_committed { "HEAD" } else { "--untracked" };
-        let search = ["grep", "-lF", "-e", &words, place, "--", "sessions/*.md"];
-        ensure!(self.project.git(&search).is_ok(), "`{words}` is not in the log");
+        let search = ["grep", "-lF", "-e", &message, place, "--", "sessions/*.md"];
+        ensure!(self.project.git(&search).is_ok(), "`{message}` is not in the log");
         Ok(())
     }
 }
@@ -128,7 +128,7 @@ impl Transcript {
         Ok(file.flush()?)
     }
 
-    fn last_words(&self) -> String {
+    fn final_message(&self) -> String {
         reply(self.lines)
     }
 

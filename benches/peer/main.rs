@@ -1,4 +1,4 @@
-//! scaffold beside cleanvibe, in one run. Start it with `benches/run [CASE...]`.
+//! Compares scaffold with cleanvibe in one run. Start it with `benches/run [CASE...]`.
 
 mod hooks;
 mod log;
@@ -34,7 +34,7 @@ fn main() -> Result<()> {
     }
     let load = || sysinfo::System::load_average().one;
     let (load_before, started) = (load(), std::time::Instant::now());
-    table::head();
+    table::header();
     for (name, case) in CASES {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             case(&Rig::new()?)?;

@@ -1,10 +1,10 @@
-//! `new`, and the words that a new project puts in the agent's context.
+//! `new`, and the text that a new project puts in the agent's context.
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::rig::{Project, Rig, Tool};
-use crate::table::{self, race};
+use crate::table::{self, median_times};
 use crate::ticks::{INTENT, QUEUE};
 
 pub fn new(rig: &Rig) -> Result<()> {
@@ -14,21 +14,23 @@ pub fn new(rig: &Rig) -> Result<()> {
         ensure!(project.git(&["status", "--porcelain"])?.is_empty(), "`new` left files uncommitted");
         Ok(time)
     };
-    let times =
-        race(21, [&mut |round| generate(Tool::Scaffold, round), &mut |round| generate(Tool::Cleanvibe, round)])?;
+    let times = median_times(
+        21,
+        [&mut |round| generate(Tool::Scaffold, round), &mut |round| generate(Tool::Cleanvibe, round)],
+    )?;
     table::faster("`new`", times, Some(4.0));
     Ok(())
 }
 
 pub fn context(rig: &Rig) -> Result<()> {
     let (ours, peer) = (rig.project(Tool::Scaffold, "atlas")?, rig.project(Tool::Cleanvibe, "atlas")?);
-    let (greeting, _) = ours.hook("SessionStart", json!({"source": "startup"}))?.answer()?;
+    let (greeting, _) = ours.hook("SessionStart", json!({"source": "startup"}))?.context_and_time()?;
     let (start, peers) = (ours.read("CLAUDE.md")?.len() + greeting.len(), peer.read("CLAUDE.md")?.len());
     table::at_most("Text in the agent's context at the start", start as f64, Some(peers as f64), Some(3000.0), "bytes");
     table::at_most(
         "Text that a tick's hook adds",
-        said_on_tick(&ours)?,
-        Some(said_on_tick(&peer)?),
+        tick_context_size(&ours)?,
+        Some(tick_context_size(&peer)?),
         Some(400.0),
         "bytes",
     );
@@ -36,7 +38,7 @@ pub fn context(rig: &Rig) -> Result<()> {
 }
 
 /// With three open items, a new brief, and work both committed and not.
-fn said_on_tick(project: &Project) -> Result<f64> {
+fn tick_context_size(project: &Project) -> Result<f64> {
     project.write("INTENT.md", INTENT)?;
     project.write("queue.md", QUEUE)?;
     project.commit()?;
@@ -46,8 +48,8 @@ fn said_on_tick(project: &Project) -> Result<f64> {
     project.write("data_lake/pricing.md", "Add the prices of 2025.\n")?;
     // A file that may still be arriving is not announced.
     std::thread::sleep(std::time::Duration::from_secs(3));
-    let (said, _) = project.prompt(project.tool.tick())?.answer()?;
-    ensure!(said.contains("1 commits ago"), "the tick said `{said}`");
-    ensure!(project.tool == Tool::Cleanvibe || said.contains("pricing.md"), "the tick said `{said}`");
-    Ok(said.len() as f64)
+    let (printed, _) = project.prompt(project.tool.tick())?.context_and_time()?;
+    ensure!(printed.contains("1 commits ago"), "unexpected tick context: `{printed}`");
+    ensure!(project.tool == Tool::Cleanvibe || printed.contains("pricing.md"), "unexpected tick context: `{printed}`");
+    Ok(printed.len() as f64)
 }

@@ -48,7 +48,7 @@ impl Rig {
         self.home.path().join(name)
     }
 
-    /// The peer's own Python leads PATH, since a version manager's shim would slow its hooks unfairly.
+    /// The peer's own Python is first on PATH, since a version manager's shim would slow its hooks unfairly.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let path = format!("{TOOLS}/cleanvibe/bin:{}", std::env::var("PATH").unwrap_or_default());
         let mut command = Command::new(program);
@@ -98,7 +98,7 @@ impl Project<'_> {
         self.git(&["commit", "-qm", "Work"]).map(drop)
     }
 
-    /// The first command that the project's settings give for `event`, with the event's payload.
+    /// The first command that the project's settings define for `event`, with the event's payload.
     pub fn hook(&self, event: &str, mut payload: Value) -> Result<Call> {
         let settings: Value = serde_json::from_str(&self.read(".claude/settings.json")?)?;
         let line = settings["hooks"][event][0]["hooks"][0]["command"].as_str().context("no such hook")?;
@@ -127,33 +127,33 @@ pub struct Call {
 
 impl Call {
     /// What it adds to the agent's context, and how long the client waits.
-    pub fn answer(mut self) -> Result<(String, Duration)> {
-        let (said, time) = run(&mut self.command, &self.input)?;
-        let Ok(reply) = serde_json::from_str::<Value>(&said) else { return Ok((said, time)) };
+    pub fn context_and_time(mut self) -> Result<(String, Duration)> {
+        let (printed, time) = run(&mut self.command, &self.input)?;
+        let Ok(reply) = serde_json::from_str::<Value>(&printed) else { return Ok((printed, time)) };
         let context = reply["hookSpecificOutput"]["additionalContext"].as_str();
         let context = context.filter(|_| reply["systemMessage"].is_null());
-        Ok((context.with_context(|| format!("the hook answered {said}"))?.into(), time))
+        Ok((context.with_context(|| format!("unexpected hook reply: {printed}"))?.into(), time))
     }
 
-    pub fn saying(self, words: &str) -> Result<Duration> {
-        let (said, time) = self.answer()?;
-        ensure!(said.contains(words), "the hook said `{said}`, and not `{words}`");
+    pub fn expect_context(self, expected: &str) -> Result<Duration> {
+        let (printed, time) = self.context_and_time()?;
+        ensure!(printed.contains(expected), "expected `{expected}` from the hook, got `{printed}`");
         Ok(time)
     }
 
-    pub fn silent(self) -> Result<Duration> {
-        let (said, time) = self.answer()?;
-        ensure!(said.is_empty(), "the hook said `{said}`");
+    pub fn expect_silence(self) -> Result<Duration> {
+        let (printed, time) = self.context_and_time()?;
+        ensure!(printed.is_empty(), "expected no output from the hook, got `{printed}`");
         Ok(time)
     }
 
     /// The peak resident memory of the largest process that it waits for, in MiB.
-    pub fn peak(self, rig: &Rig) -> Result<f64> {
-        let (mut command, report) = (rig.command("time"), rig.path("peak"));
+    pub fn peak_memory(self, rig: &Rig) -> Result<f64> {
+        let (mut command, report) = (rig.command("time"), rig.path("peak_memory"));
         command.args(["-f", "%M", "-o"]).arg(&report).arg(self.command.get_program()).args(self.command.get_args());
         command.envs(self.command.get_envs().filter_map(|(name, value)| Some((name, value?))));
         command.current_dir(self.command.get_current_dir().context("no folder")?);
-        Self { command, ..self }.silent().context("memory is measured with GNU time")?;
+        Self { command, ..self }.expect_silence().context("memory is measured with GNU time")?;
         Ok(fs::read_to_string(report)?.trim().parse::<f64>()? / 1024.0)
     }
 }
@@ -163,15 +163,15 @@ pub fn output(command: &mut Command) -> Result<String> {
 }
 
 /// From the start until the exit, with both pipes closed. Both tools' hooks exit 0 when they fail,
-/// so any word on standard error is a failure too.
+/// so any output on standard error is a failure too.
 pub fn run(command: &mut Command, input: &str) -> Result<(String, Duration)> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let started = Instant::now();
     let mut child = command.spawn().with_context(|| format!("cannot start {:?}", command.get_program()))?;
-    // `true` may be gone before its input comes.
+    // `true` may exit before it reads its input.
     let _ = child.stdin.take().context("piped")?.write_all(input.as_bytes());
     let (output, time) = (child.wait_with_output()?, started.elapsed());
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success() && complaint.is_empty(), "{command:?} failed: {complaint}");
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success() && stderr.is_empty(), "{command:?} failed: {stderr}");
     Ok((String::from_utf8_lossy(&output.stdout).trim().into(), time))
 }

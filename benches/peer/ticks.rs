@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::rig::{self, Project, Rig, Tool};
-use crate::table::{self, race};
+use crate::table::{self, median_times};
 
 pub const INTENT: &str = "# Intent\n\nChart the tariffs of each port.\n";
 pub const QUEUE: &str = "# Queue\n\n- Parse the tariff table\n- Draw the chart\n- Write it up\n";
@@ -19,27 +19,27 @@ pub fn tick(rig: &Rig) -> Result<()> {
         [(10, "10", 4.0, 21), (10_000, "10,000", 10.0, 21), (100_000, "100,000", 60.0, 7)]
     {
         let history = history(rig, length)?;
-        let [ours, peer] = Tool::BOTH.map(|tool| Ticking::new(rig, tool, &history, length));
+        let [ours, peer] = Tool::BOTH.map(|tool| TickFixture::new(rig, tool, &history, length));
         let (mut ours, mut peer) = (ours?, peer?);
-        let times = race(rounds, [&mut |_| ours.after_commit(), &mut |_| peer.after_commit()])?;
+        let times = median_times(rounds, [&mut |_| ours.after_commit(), &mut |_| peer.after_commit()])?;
         table::faster(&format!("A tick after one new commit, INTENT.md {label} commits back"), times, Some(goal));
-        let times = race(rounds, [&mut |_| ours.cold(), &mut |_| peer.tick()])?;
+        let times = median_times(rounds, [&mut |_| ours.cold(), &mut |_| peer.tick()])?;
         table::faster("The same, with a cold cache", times, Some(1.0));
         ours_by_length.push(ours);
     }
     let [short, _, long] = &mut ours_by_length[..] else { unreachable!("there are three lengths") };
-    let times = race(41, [&mut |_| long.after_commit(), &mut |_| short.after_commit()])?;
+    let times = median_times(41, [&mut |_| long.after_commit(), &mut |_| short.after_commit()])?;
     table::within("A cached tick at 100,000 commits", "at 10:", times, 1.25);
     Ok(())
 }
 
-struct Ticking<'a> {
+struct TickFixture<'a> {
     project: Project<'a>,
     /// Since INTENT.md changed.
     commits: usize,
 }
 
-impl<'a> Ticking<'a> {
+impl<'a> TickFixture<'a> {
     /// Both tools' projects borrow the same objects, and the last commit adds the tool's own files.
     fn new(rig: &'a Rig, tool: Tool, history: &History, commits: usize) -> Result<Self> {
         let project = rig.project(tool, &format!("atlas-{commits}"))?;
@@ -53,7 +53,9 @@ impl<'a> Ticking<'a> {
     }
 
     fn tick(&self) -> Result<Duration> {
-        self.project.prompt(self.project.tool.tick())?.saying(&format!(" hours and {} commits ago.", self.commits))
+        self.project
+            .prompt(self.project.tool.tick())?
+            .expect_context(&format!(" hours and {} commits ago.", self.commits))
     }
 
     fn after_commit(&mut self) -> Result<Duration> {
@@ -63,7 +65,7 @@ impl<'a> Ticking<'a> {
         self.tick()
     }
 
-    /// As in a fresh clone, but for the link by which the shim finds the binary.
+    /// As in a fresh clone, except for the link by which the shim finds the binary.
     fn cold(&self) -> Result<Duration> {
         let (local, aside) = (self.project.root.join(".scaffold/local"), self.project.rig.path("bin"));
         fs::rename(local.join("bin"), &aside)?;

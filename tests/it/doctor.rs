@@ -12,7 +12,7 @@ use crate::support::{BINARY, Run, Sandbox, assert_has, assert_lacks, client, sig
 const SETTINGS: &str = ".claude/settings.json";
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 
-/// The findings of one check, as "level: what (hint)" lines, after checking the exit code against them all.
+/// The findings of one check, as "level: what (hint)" lines, after checking that the exit code matches the report.
 #[track_caller]
 fn found(project: &Sandbox, check: &str, flags: &[&str]) -> String {
     let run = project.scaffold(&[&["doctor", "--json"], flags].concat());
@@ -28,10 +28,10 @@ fn found(project: &Sandbox, check: &str, flags: &[&str]) -> String {
 }
 
 #[track_caller]
-fn is_found_and_fixed(project: &Sandbox, check: &str, words: &str) {
+fn assert_found_and_fixed(project: &Sandbox, check: &str, expected: &str) {
     let before = found(project, check, &[]);
     assert_has(&before, "problem: ");
-    assert_has(&before, words);
+    assert_has(&before, expected);
     assert_has(&found(project, check, &["--fix"]), "fixed: ");
     assert_has(&project.scaffold(&["doctor"]).ok(), "0 problems");
 }
@@ -42,7 +42,7 @@ fn edit_json(project: &Sandbox, file: &str, edit: impl FnOnce(&mut Value)) {
     project.write(file, format!("{value:#}\n"));
 }
 
-/// Every file and folder of the machine, with its time.
+/// Every file and folder in the sandbox, with its modification time.
 fn snapshot(project: &Sandbox) -> BTreeMap<PathBuf, std::time::SystemTime> {
     let entries = walkdir::WalkDir::new(project.home().parent().unwrap()).into_iter().map(Result::unwrap);
     entries.map(|entry| (entry.path().into(), entry.metadata().unwrap().modified().unwrap())).collect()
@@ -60,16 +60,16 @@ fn end_a_turn(project: &Sandbox) {
 #[test]
 fn a_new_project_passes_with_warnings_for_the_client_and_trust() {
     let project = Sandbox::project();
-    let said = project.at("data_lake").scaffold(&["doctor"]).ok();
-    assert_has(&said, "warning  client    Claude Code is not installed");
-    assert_has(&said, "warning  trust ");
-    assert_has(&said, "0 problems, 2 warnings.");
+    let printed = project.at("data_lake").scaffold(&["doctor"]).ok();
+    assert_has(&printed, "warning  client    Claude Code is not installed");
+    assert_has(&printed, "warning  trust ");
+    assert_has(&printed, "0 problems, 2 warnings.");
     let wired = project.read(SETTINGS).matches("\"command\":").count();
-    assert_has(&said, &format!("{wired} hooks ran"));
+    assert_has(&printed, &format!("{wired} hooks ran"));
 }
 
 #[test]
-fn it_leaves_no_trace_and_runs_nothing_of_the_users() {
+fn it_changes_nothing_and_runs_no_user_command() {
     let model = Model::playing([]);
     let mut project = Sandbox::project();
     project.use_model(&model);
@@ -95,25 +95,25 @@ fn it_leaves_no_trace_and_runs_nothing_of_the_users() {
 }
 
 #[test]
-fn a_removed_or_altered_hook_is_restored_beside_the_users_own() {
+fn a_removed_or_altered_hook_is_restored_and_user_hooks_are_kept() {
     let project = Sandbox::project();
     let theirs = json!({"hooks": [{"type": "command", "command": "make lint"}]});
     edit_json(&project, SETTINGS, |settings| {
         settings["hooks"]["Stop"] = json!([theirs]);
         settings["hooks"]["PreToolUse"][0]["matcher"] = json!("Nothing");
     });
-    is_found_and_fixed(&project, "hooks", "PreToolUse, Stop");
+    assert_found_and_fixed(&project, "hooks", "PreToolUse, Stop");
     assert_has(&project.read(SETTINGS), "make lint");
 
     fs::remove_dir_all(project.path(".claude")).unwrap();
-    is_found_and_fixed(&project, "hooks", "SessionStart");
+    assert_found_and_fixed(&project, "hooks", "SessionStart");
 }
 
 #[test]
-fn a_shim_or_a_binary_that_does_not_work_is_found_by_running_it() {
+fn a_broken_shim_or_binary_is_detected_by_running_it() {
     let mut project = Sandbox::project();
     let shim = project.read(".scaffold/hook");
-    for (broken, words) in [
+    for (broken, expected) in [
         (String::new(), "does not reach the scaffold binary"),
         (shim.replace('\n', "\r\n"), "the SessionStart hook"),
         (format!("[ \"$1\" = PostCompact ] && exit 0\n{shim}"), "the PostCompact hook does not reach"),
@@ -121,22 +121,22 @@ fn a_shim_or_a_binary_that_does_not_work_is_found_by_running_it() {
         (format!("echo hello\n{shim}"), "not JSON"),
     ] {
         project.write(".scaffold/hook", broken);
-        is_found_and_fixed(&project, "hooks", words);
+        assert_found_and_fixed(&project, "hooks", expected);
     }
     fs::remove_file(project.path(".scaffold/hook")).unwrap();
-    is_found_and_fixed(&project, "hooks", ".scaffold/hook is missing");
+    assert_found_and_fixed(&project, "hooks", ".scaffold/hook is missing");
     assert_eq!(project.git(&["status", "--porcelain"]), "");
 
     // A fresh clone, on a machine where another program has our name.
     fs::remove_dir_all(project.path(".scaffold/local")).unwrap();
     let other = project.program("scaffold", "true");
-    is_found_and_fixed(&project, "hooks", "does not reach the scaffold binary");
+    assert_found_and_fixed(&project, "hooks", "does not reach the scaffold binary");
     project.set("SCAFFOLD_BIN", other);
     assert_has(&found(&project, "hooks", &["--fix"]), "SCAFFOLD_BIN is");
 }
 
 #[test]
-fn settings_that_cannot_be_parsed_are_named_and_never_rewritten() {
+fn invalid_settings_are_reported_and_never_rewritten() {
     for file in [SETTINGS, LOCAL_SETTINGS] {
         let project = Sandbox::project();
         project.write(file, "{\"model\": \"opus\",\n}");
@@ -153,7 +153,7 @@ fn settings_that_cannot_be_parsed_are_named_and_never_rewritten() {
 fn it_agrees_with_the_real_client_on_which_settings_stop_the_hooks() {
     let model = Model::playing([]);
     let (off, on, none) = (json!({"disableAllHooks": true}), json!({"disableAllHooks": false}), json!({}));
-    for (user, shared, local, words) in [
+    for (user, shared, local, expected) in [
         (&none, &off, &none, "problem: `disableAllHooks` in .claude/settings.json"),
         (&none, &on, &off, "problem: `disableAllHooks` in .claude/settings.local.json"),
         (&off, &on, &none, "home/.claude/settings.json"),
@@ -165,17 +165,17 @@ fn it_agrees_with_the_real_client_on_which_settings_stop_the_hooks() {
         project.write(project.home().join(".claude/settings.json"), user.to_string());
         project.write(LOCAL_SETTINGS, local.to_string());
         edit_json(&project, SETTINGS, |all| all.as_object_mut().unwrap().extend(shared.as_object().unwrap().clone()));
-        assert_has(&found(&project, "settings", &[]), words);
+        assert_has(&found(&project, "settings", &[]), expected);
 
         project.write("queue.md", "- Count the stars\n");
         Run::of(&mut project.command(client(), &["-p", crate::support::TICK]), b"").ok();
         project.settle();
-        assert_eq!(!project.journal("tick_ran").is_empty(), words == "ok: ", "{words}");
+        assert_eq!(!project.journal("tick_ran").is_empty(), expected == "ok: ", "{expected}");
     }
 }
 
 #[test]
-fn a_loop_does_not_start_while_hooks_are_switched_off() {
+fn a_loop_does_not_start_while_hooks_are_disabled() {
     let model = Model::playing([]);
     let mut project = Sandbox::project();
     project.use_model(&model);
@@ -184,14 +184,14 @@ fn a_loop_does_not_start_while_hooks_are_switched_off() {
 }
 
 #[test]
-fn git_identity_client_config_and_cues_are_each_named_with_their_mend() {
+fn git_identity_client_config_and_cue_errors_are_reported_with_hints() {
     let mut project = Sandbox::project();
     project.write(project.home().join(".gitconfig"), "[user]\nuseConfigOnly = true\n");
     project.write(".scaffold/config.toml", "[loop]\nshedule = '* * * * *'\n");
     project.write(".scaffold/cues/typo.md", "---\non: [tick]\nwhen: qeue.open\n---\nHello.\n");
     project.set("SCAFFOLD_CLAUDE", project.program("old", "echo '1.0.3 (Claude Code)'"));
     project.git(&["checkout", "-q", "--detach"]);
-    for (check, words) in [
+    for (check, expected) in [
         ("git", "warning: HEAD is detached"),
         ("identity", "git config --global user.name"),
         ("client", "problem: Claude Code 1.0.3"),
@@ -199,7 +199,7 @@ fn git_identity_client_config_and_cues_are_each_named_with_their_mend() {
         ("cues", "problem: .scaffold/cues/typo.md:3"),
         ("hooks", "ok: "),
     ] {
-        assert_has(&found(&project, check, &[]), words);
+        assert_has(&found(&project, check, &[]), expected);
     }
     fs::remove_dir_all(project.path(".git")).unwrap();
     assert_has(&found(&project, "git", &[]), "problem: no git repository");
@@ -217,16 +217,16 @@ fn a_project_of_a_newer_format_is_not_rewired() {
 }
 
 #[test]
-fn a_parents_instructions_are_found_and_kept_out() {
+fn instructions_in_a_parent_folder_are_detected_and_excluded() {
     let project = Sandbox::project();
     project.write("../CLAUDE.md", "Speak like a pirate.");
-    is_found_and_fixed(&project, "parents", "my work/CLAUDE.md");
+    assert_found_and_fixed(&project, "parents", "my work/CLAUDE.md");
     assert_has(&project.read(LOCAL_SETTINGS), "my work/CLAUDE.md");
     assert_eq!(project.git(&["status", "--porcelain"]), "");
 }
 
 #[test]
-fn a_live_loop_is_left_alone_and_a_dead_one_is_cleared_up() {
+fn a_running_loop_is_left_alone_and_a_dead_one_is_cleaned_up() {
     let model = Model::playing([]);
     let mut project = Sandbox::project();
     project.use_model(&model);
@@ -236,12 +236,12 @@ fn a_live_loop_is_left_alone_and_a_dead_one_is_cleared_up() {
     signal(owner.child.id(), "SIGKILL");
     owner.exit_code();
     project.set("SCAFFOLD_CLAUDE", "/nowhere");
-    is_found_and_fixed(&project, "loop", "died");
+    assert_found_and_fixed(&project, "loop", "died");
 
     let tasks =
         json!({"tasks": [{"id": "1", "prompt": crate::support::TICK}, {"id": "2", "prompt": "Water the plants"}]});
     project.write(".claude/scheduled_tasks.json", tasks.to_string());
-    is_found_and_fixed(&project, "loop", "left its task");
+    assert_found_and_fixed(&project, "loop", "left its task");
     assert_has(&project.read(".claude/scheduled_tasks.json"), "Water the plants");
 }
 
@@ -260,12 +260,12 @@ fn an_unpublished_log_is_committed_once_git_allows() {
     assert_has(&refused, "not today");
     assert_lacks(&refused, "fixed: ");
     project.git(&["config", "--unset", "commit.gpgSign"]);
-    is_found_and_fixed(&project, "log", "not today");
+    assert_found_and_fixed(&project, "log", "not today");
     assert_has(&project.git(&["ls-files", "sessions"]), ".jsonl");
 }
 
 #[test]
-fn a_failed_push_is_tried_again() {
+fn a_failed_push_is_retried() {
     let project = Sandbox::project();
     project.configure("git.push", "true");
     assert_has(&found(&project, "push", &[]), "has no remote");
@@ -273,12 +273,12 @@ fn a_failed_push_is_tried_again() {
     project.git(&["remote", "add", "origin", "../remote.git"]);
     end_a_turn(&project);
     remote.git(&["init", "-q", "--bare"]);
-    is_found_and_fixed(&project, "push", "cannot push main to origin");
+    assert_found_and_fixed(&project, "push", "cannot push main to origin");
     assert_eq!(remote.git(&["rev-parse", "main"]), project.git(&["rev-parse", "HEAD"]));
 }
 
 #[test]
-fn a_hooks_old_fault_is_shown_until_it_is_forgotten() {
+fn an_earlier_hook_error_is_shown_until_it_is_cleared() {
     let project = Sandbox::project();
     Run::of(&mut project.command(BINARY, &["hook", "Stop"]), b"not JSON").ok();
     assert_has(&found(&project, "hooks", &[]), "warning: each hook runs now, but earlier the Stop hook failed");

@@ -1,4 +1,4 @@
-//! The hook as the client meets it, whatever the input.
+//! The hook as the client calls it, with valid and invalid input.
 
 use serde_json::json;
 
@@ -7,7 +7,7 @@ use crate::support::model::{Model, bash, call, news};
 use crate::support::{BINARY, Run, Sandbox, assert_has, assert_lacks};
 
 #[test]
-fn no_input_blocks_the_session_and_the_person_hears_of_a_fault() {
+fn bad_input_never_blocks_the_session_and_the_error_is_reported() {
     let project = Sandbox::project();
     for event in ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "PermissionRequest", "Stop"] {
         for input in [&b""[..], b"{", b"[1]", b"\xff\xfe", br#"{"prompt": 7}"#, br#"{"session_id": "../../x"}"#] {
@@ -15,9 +15,9 @@ fn no_input_blocks_the_session_and_the_person_hears_of_a_fault() {
         }
     }
     project.settle();
-    for words in [&["hook"][..], &["hook", "NoSuchEvent"], &["hook", "--no-such-flag"], &["hook", "Stop", "more"]] {
-        project.scaffold(words).ok();
-        project.at("..").scaffold(words).ok();
+    for args in [&["hook"][..], &["hook", "NoSuchEvent"], &["hook", "--no-such-flag"], &["hook", "Stop", "more"]] {
+        project.scaffold(args).ok();
+        project.at("..").scaffold(args).ok();
     }
     assert_ne!(project.scaffold(&["-C", "no-such-folder", "hook", "Stop"]).code, Some(2));
 
@@ -48,7 +48,7 @@ fn hooks_work_after_the_agent_changes_folder() {
 }
 
 #[test]
-fn a_subagent_uses_up_no_message_and_its_transcript_is_committed() {
+fn a_subagent_consumes_no_message_and_its_transcript_is_committed() {
     let job = json!({"description": "Look", "prompt": "Look at the table", "subagent_type": "general-purpose",
         "run_in_background": false});
     let model = Model::playing([call("Agent", job), long_step(), crate::support::model::say("The helper's finding")]);
@@ -64,7 +64,7 @@ fn a_subagent_uses_up_no_message_and_its_transcript_is_committed() {
 }
 
 #[test]
-fn preview_says_what_the_tick_then_says_and_uses_nothing_up() {
+fn preview_matches_the_next_tick_and_changes_no_state() {
     let project = Sandbox::project();
     let idle = project.scaffold(&["preview", "--json"]).json();
     assert_eq!(idle["would_run"], false);
@@ -75,6 +75,6 @@ fn preview_says_what_the_tick_then_says_and_uses_nothing_up() {
     let preview = project.at("data_lake").scaffold(&["preview", "--json"]).json();
     assert_eq!(preview["would_run"], true);
     assert!(project.journal("tick_ran").is_empty() && project.journal("cue_fired").is_empty());
-    let timeless = |text: &str| text.lines().filter(|line| !line.contains("It is ")).collect::<Vec<_>>().join("\n");
-    assert_eq!(timeless(preview["context"].as_str().unwrap()), timeless(&project.tick().context()));
+    let without_time = |text: &str| text.lines().filter(|line| !line.contains("It is ")).collect::<Vec<_>>().join("\n");
+    assert_eq!(without_time(preview["context"].as_str().unwrap()), without_time(&project.tick().context()));
 }

@@ -11,7 +11,7 @@ use crate::support::{Sandbox, assert_has, assert_lacks};
 const SETTINGS: &str = ".claude/settings.json";
 const OWN_SETTINGS: &str = "{\r\n\t\"env\": {\"A\": \"1\"},\r\n\t\"hooks\": {\"UserPromptSubmit\": [{\"hooks\": [\r\n\
     \t\t{\"type\": \"command\", \"command\": \"echo The hook of the user ran.\"}]}]}\r\n}";
-const OUR_WORDS: &str = "work through the queue until it is empty or blocked";
+const OUR_INSTRUCTIONS: &str = "work through the queue until it is empty or blocked";
 
 /// A repository with instructions, settings and a hook of its own.
 fn repository() -> Sandbox {
@@ -27,7 +27,7 @@ fn repository() -> Sandbox {
 }
 
 #[test]
-fn only_what_is_missing_is_added_and_the_client_gets_theirs_and_ours() {
+fn only_missing_files_are_added_and_the_client_loads_the_users_setup_and_ours() {
     let mut project = repository();
     project.write("Devlog.md", "# My log\n");
     project.commit("Keep a log", 4.0);
@@ -42,8 +42,9 @@ fn only_what_is_missing_is_added_and_the_client_gets_theirs_and_ours() {
     assert_eq!(project.git(&["status", "--porcelain"]), "");
 
     let request = first_request(&mut project);
-    for words in ["Prices are in cents.", "The hook of the user ran.", OUR_WORDS, "queue.md has 1 open item"] {
-        assert_has(&request, words);
+    for expected in ["Prices are in cents.", "The hook of the user ran.", OUR_INSTRUCTIONS, "queue.md has 1 open item"]
+    {
+        assert_has(&request, expected);
     }
 }
 
@@ -55,7 +56,7 @@ fn an_agents_file_stays_and_reaches_the_model() {
     assert_eq!(project.read("AGENTS.md"), "Prices are in cents.\n");
     let request = first_request(&mut project);
     assert_has(&request, "Prices are in cents.");
-    assert_has(&request, OUR_WORDS);
+    assert_has(&request, OUR_INSTRUCTIONS);
 }
 
 #[test]
@@ -71,10 +72,10 @@ fn a_second_run_changes_nothing_from_any_subfolder() {
 
 #[test]
 fn a_dry_run_shows_the_diff() {
-    let said = refused(&repository(), &["init", "--dry-run"], 0);
-    assert_has(&said, "--- a/.gitignore\n+++ b/.gitignore\n");
-    assert_has(&said, "+/.scaffold/local/\n");
-    assert_has(&said, "+++ b/.claude/rules/scaffold.md\n");
+    let printed = refused(&repository(), &["init", "--dry-run"], 0);
+    assert_has(&printed, "--- a/.gitignore\n+++ b/.gitignore\n");
+    assert_has(&printed, "+/.scaffold/local/\n");
+    assert_has(&printed, "+++ b/.claude/rules/scaffold.md\n");
 }
 
 #[test]
@@ -128,9 +129,9 @@ fn the_home_folder_is_refused() {
 #[test]
 fn a_folder_of_a_monorepo_gets_no_repository_of_its_own() {
     let top = repository();
-    let said = top.scaffold(&["init", "src"]).ok();
-    assert_has(&said, &format!("Its commits go to the repository that contains it, {}.", top.dir.display()));
-    assert_lacks(&said, "Not committed");
+    let printed = top.scaffold(&["init", "src"]).ok();
+    assert_has(&printed, &format!("Its commits go to the repository that contains it, {}.", top.dir.display()));
+    assert_lacks(&printed, "Not committed");
     assert!(top.path("src/.scaffold/hook").exists() && !top.path("src/.git").exists());
     assert_eq!(top.git(&["status", "--porcelain"]), "");
 }

@@ -1,4 +1,4 @@
-//! The manual says what the binary does.
+//! Checks the manual against the binary.
 
 use std::fs;
 use std::path::Path;
@@ -12,14 +12,14 @@ fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// The help of a command, and of each under it.
+/// The help of a command and of its subcommands.
 fn help(sandbox: &Sandbox, command: &[&str]) -> String {
     let text = sandbox.scaffold(&[command, &["--help"]].concat()).ok();
-    let is_everywhere = |line: &str| {
+    let is_global_option = |line: &str| {
         ["-h, --help", "-C <DIR>", "Print help", "Run as if"].iter().any(|start| line.trim_start().starts_with(start))
     };
     let own: Vec<_> =
-        text.lines().filter(|line| command.is_empty() || !is_everywhere(line)).map(str::trim_end).collect();
+        text.lines().filter(|line| command.is_empty() || !is_global_option(line)).map(str::trim_end).collect();
     let own = own.join("\n").replace("Options:\n\n", "Options:\n").replace("Options:\n\nExamples", "Examples");
     let name = [&["scaffold"], command].concat().join(" ");
     let section = format!("\n### {name}\n\n```text\n{}\n```\n", own.trim_end().trim_end_matches("Options:").trim_end());
@@ -43,7 +43,7 @@ fn the_reference_matches_the_help_and_a_new_projects_settings() {
 }
 
 #[test]
-fn every_link_in_the_manual_leads_to_a_file_and_a_heading() {
+fn every_link_in_the_manual_resolves() {
     let pages = root().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
     for page in pages.filter(|page| page.extension() == Some("md".as_ref())).chain([root().join("README.md")]) {
         for event in pulldown_cmark::Parser::new(&fs::read_to_string(&page).unwrap()) {

@@ -8,14 +8,15 @@ mod shim;
 use crate::support::model::{Model, text_of};
 use crate::support::{Sandbox, assert_has, assert_lacks};
 
-/// Expects a failure that leaves the working directory as it was, and gives its words.
+/// Expects a failure that leaves the working directory as it was, and returns its error output.
 #[track_caller]
 pub fn refused(sandbox: &Sandbox, args: &[&str], code: i32) -> String {
     let state = || (sandbox.files(), sandbox.dir.read_dir().unwrap().count());
     let before = state();
-    let words = sandbox.scaffold(args).fails(code);
-    assert!(state() == before, "{args:?} changed the folder:\n{words}");
-    words
+    let error = sandbox.scaffold(args).fails(code);
+    assert!(state() == before, "{args:?} changed the folder:\n{error}");
+
+    error
 }
 
 /// All that the real client sends the model in the first request of a tick.
@@ -70,8 +71,8 @@ fn a_project_is_one_clean_commit_with_no_absolute_path() {
 
 #[test]
 fn with_no_client_it_says_how_to_get_one_and_shows_the_first_tick() {
-    let said = Sandbox::new().scaffold(&["new", "my atlas", "--goal", "Compare the tariffs."]).ok();
-    for words in [
+    let printed = Sandbox::new().scaffold(&["new", "my atlas", "--goal", "Compare the tariffs."]).ok();
+    for expected in [
         "Created my atlas/. Drop more briefs into my atlas/data_lake/",
         "Transcripts are committed",
         "[scaffold] New in data_lake/: goal.md",
@@ -79,7 +80,7 @@ fn with_no_client_it_says_how_to_get_one_and_shows_the_first_tick() {
         "whether you trust the folder",
         "cd 'my atlas' && scaffold start",
     ] {
-        assert_has(&said, words);
+        assert_has(&printed, expected);
     }
 }
 
@@ -89,7 +90,7 @@ fn with_no_brief_it_says_that_it_waits_for_one() {
 }
 
 #[test]
-fn a_schedule_takes_the_place_of_the_commented_default() {
+fn a_schedule_replaces_the_commented_default() {
     let sandbox = Sandbox::new();
     sandbox.scaffold(&["new", "atlas", "--schedule", "*/10 9-17 * * 1-5"]).ok();
     let config = sandbox.read("atlas/.scaffold/config.toml");
@@ -100,9 +101,9 @@ fn a_schedule_takes_the_place_of_the_commented_default() {
 #[test]
 fn a_dry_run_lists_the_files_and_writes_none() {
     let sandbox = Sandbox::new();
-    let said = refused(&sandbox, &["new", "atlas", "--goal", "Compare.", "--dry-run"], 0);
-    assert_has(&said, "  CLAUDE.md\n");
-    assert_has(&said, "  data_lake/goal.md\n");
+    let printed = refused(&sandbox, &["new", "atlas", "--goal", "Compare.", "--dry-run"], 0);
+    assert_has(&printed, "  CLAUDE.md\n");
+    assert_has(&printed, "  data_lake/goal.md\n");
     assert!(!sandbox.home().join(".local").exists());
 }
 
@@ -113,7 +114,7 @@ fn bad_input_gets_one_clear_error_and_changes_nothing() {
     sandbox.write("file", "mine");
     sandbox.scaffold(&["new", "made"]).ok();
     let long = "a".repeat(300);
-    for (args, code, words) in [
+    for (args, code, expected) in [
         (&["new"][..], 2, "needs a name"),
         (&["new", " "], 2, "it is empty"),
         (&["new", "a\u{1b}[2Jb"], 2, "control character"),
@@ -130,15 +131,15 @@ fn bad_input_gets_one_clear_error_and_changes_nothing() {
         (&["new", "atlas", "--brief", "-"], 1, "standard input is empty"),
         (&["new", "atlas", "--template", "reserch"], 1, "did you mean `research`?"),
     ] {
-        let said = refused(&sandbox, args, code);
-        assert_has(&said, words);
-        assert_eq!(said.matches("error:").count(), 1, "{said}");
-        assert_lacks(&said, "\u{1b}");
+        let printed = refused(&sandbox, args, code);
+        assert_has(&printed, expected);
+        assert_eq!(printed.matches("error:").count(), 1, "{printed}");
+        assert_lacks(&printed, "\u{1b}");
     }
 }
 
 #[test]
-fn a_name_with_signs_stays_text() {
+fn special_characters_in_a_name_are_kept_literally() {
     let sandbox = Sandbox::new();
     let name = "Résumé {{ 1 }} \"$HOME\" 100%";
     sandbox.scaffold(&["new", name]).ok();
@@ -155,16 +156,16 @@ fn when_git_cannot_commit_it_says_why_and_can_be_run_again() {
     let hooks = sandbox.home().join("hooks");
     sandbox.script(hooks.join("pre-commit"), "echo 'not today' >&2; exit 1");
     sandbox.write("atlas/data_lake/brief.md", "Mine.");
-    for (config, words) in [
+    for (config, expected) in [
         ("[user]\nuseConfigOnly = true\n".into(), "git config --global user.name"),
         (format!("{identity}[commit]\ngpgsign = true\n[gpg]\nprogram = false\n"), "fix commit signing"),
         (format!("{identity}[core]\nhooksPath = {}\n", hooks.display()), "not today"),
     ] {
         sandbox.write(sandbox.home().join(".gitconfig"), config);
         for name in ["fresh", "atlas"] {
-            let said = refused(&sandbox, &["new", name, "--goal", "Compare."], 1);
-            assert_has(&said, words);
-            assert_lacks(&said, "Created");
+            let printed = refused(&sandbox, &["new", name, "--goal", "Compare."], 1);
+            assert_has(&printed, expected);
+            assert_lacks(&printed, "Created");
         }
         assert_eq!(sandbox.path("atlas").read_dir().unwrap().count(), 1);
     }
@@ -193,7 +194,7 @@ fn an_interrupted_commit_leaves_nothing() {
 }
 
 #[test]
-fn a_folder_that_holds_only_a_brief_will_do() {
+fn a_folder_that_contains_only_a_brief_is_accepted() {
     let project = Sandbox::new().at("atlas");
     project.brief("brief.md", "Compare the tariffs.");
     assert_has(&project.scaffold(&["new", "."]).ok(), "Drop more briefs into data_lake/");
@@ -236,7 +237,7 @@ fn a_new_project_inherits_nothing_from_a_deleted_one_with_the_same_path() {
 }
 
 #[test]
-fn a_parent_folders_instructions_are_named_and_never_reach_the_model() {
+fn instructions_in_a_parent_folder_are_reported_and_never_reach_the_model() {
     let sandbox = Sandbox::new().at("odd [name] (1)");
     sandbox.write("CLAUDE.md", "Answer only in Latin.");
     assert_has(&sandbox.scaffold(&["new", "atlas"]).ok(), "CLAUDE.md is in a parent folder");

@@ -128,7 +128,7 @@ fn it_counts_the_last_day_or_the_period_asked_for() {
 #[test]
 fn a_fresh_clone_tells_what_git_and_the_transcripts_do() {
     let project = Sandbox::project();
-    Script { ticks: 60, commits_a_tick: 2, steps_a_tick: 1, bytes_a_step: 100 }
+    Script { ticks: 60, commits_per_tick: 2, steps_per_tick: 1, bytes_per_step: 100 }
         .write(&project.dir, || project.command("git", &[]));
     project.git(&["clone", "-q", ".", "../clone"]);
     let ask = |project: &Sandbox| project.scaffold(&["status", "--json", "--since", "6h 2m"]).json();
@@ -247,7 +247,7 @@ fn a_crowded_status_fits_one_screen_and_steers_no_terminal() {
 
     let terminal =
         Terminal::open(&project, "sh", &["-c", "stty rows 24 cols 80; echo top; \"$0\" status; read -r _", BINARY]);
-    terminal.wait_for("has what is left out");
+    terminal.wait_for("to see everything");
     let shown = terminal.screen();
     assert!(shown.starts_with("top\natlas") && shown.lines().count() <= 24, "{shown}");
     assert!(shown.lines().all(|line| line.chars().count() + line.matches(['料', '金']).count() <= 80), "{shown}");

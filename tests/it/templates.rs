@@ -47,7 +47,7 @@ fn with_template() -> Sandbox {
 }
 
 #[test]
-fn each_claude_md_is_short_and_names_only_triggers_that_a_cue_says() {
+fn each_claude_md_is_short_and_lists_only_triggers_that_a_cue_emits() {
     let read = |folder: &std::path::Path| -> String {
         folder.read_dir().unwrap().map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect()
     };
@@ -58,27 +58,27 @@ fn each_claude_md_is_short_and_names_only_triggers_that_a_cue_says() {
         assert_has(&instructions, "`nohup`");
         project.scaffold(&["cues", "lint"]).ok();
 
-        let mut spoken = read(concat!(env!("CARGO_MANIFEST_DIR"), "/hooks/cues").as_ref());
-        spoken += &read(&project.path(".scaffold/cues"));
+        let mut cue_text = read(concat!(env!("CARGO_MANIFEST_DIR"), "/hooks/cues").as_ref());
+        cue_text += &read(&project.path(".scaffold/cues"));
         project.write("queue.md", "");
         project.scaffold(&["tell", "Hello"]).ok();
-        spoken += &project.scaffold(&["preview"]).ok();
+        cue_text += &project.scaffold(&["preview"]).ok();
         std::fs::remove_file(project.path("INTENT.md")).unwrap();
-        spoken += &project.scaffold(&["preview"]).ok();
+        cue_text += &project.scaffold(&["preview"]).ok();
         project.write("INTENT.md", "Compare the tariffs.\n");
         project.commit("Write the intent", 0.0);
-        spoken += &project.scaffold(&["preview"]).ok();
+        cue_text += &project.scaffold(&["preview"]).ok();
 
         let rows: Vec<_> = instructions.lines().filter_map(|line| line.strip_prefix("| ")).skip(1).collect();
         assert!(rows.len() > 10);
         for trigger in rows.iter().flat_map(|row| row.split(" |").next().unwrap().split("; ")) {
-            assert_has(&spoken, trigger.split(" …").next().unwrap());
+            assert_has(&cue_text, trigger.split(" …").next().unwrap());
         }
     }
 }
 
 #[test]
-fn software_tells_of_a_commit_with_no_test_run() {
+fn software_cues_a_commit_with_no_test_run() {
     let project = made_from("software");
     let step = |tool, input| project.hook("PostToolUse", json!({"tool_name": tool, "tool_input": input})).context();
     step("Write", json!({"file_path": project.path("src/main.rs")}));
@@ -86,7 +86,7 @@ fn software_tells_of_a_commit_with_no_test_run() {
 }
 
 #[test]
-fn research_tells_of_fetched_sources_and_of_claims_with_no_evidence() {
+fn research_cues_fetched_sources_and_claims_with_no_evidence() {
     let project = made_from("research");
     let step = |tool, input| project.hook("PostToolUse", json!({"tool_name": tool, "tool_input": input})).context();
     assert_eq!(step("Read", json!({"file_path": project.path("claims.md")})), "");
@@ -99,7 +99,7 @@ fn research_tells_of_fetched_sources_and_of_claims_with_no_evidence() {
 }
 
 #[test]
-fn replication_tells_of_missing_claims_and_verdicts() {
+fn replication_cues_missing_claims_and_verdicts() {
     let project = made_from("replication");
     assert_lacks(&project.tick().context(), "claims.md");
     project.write("INTENT.md", "Test the paper.\n");
@@ -114,7 +114,7 @@ fn replication_tells_of_missing_claims_and_verdicts() {
 }
 
 #[test]
-fn a_folder_is_laid_over_the_base_with_its_answers_as_text() {
+fn a_folder_overlays_the_base_and_answers_are_inserted_literally() {
     let sandbox = with_template();
     let answers = ["--answer", "client={{ 7 * 7 }}", "--answer", "language=go"];
     sandbox.scaffold(&[&["new", "atlas", "--template", "house"], &answers[..]].concat()).ok();
@@ -160,21 +160,21 @@ fn its_questions_are_asked_in_a_terminal() {
 }
 
 #[test]
-fn a_missing_or_wrong_answer_is_wrong_usage() {
+fn a_missing_or_invalid_answer_is_a_usage_error() {
     let sandbox = with_template();
-    for (answer, words) in [
+    for (answer, expected) in [
         ("strict=yes", "pass --answer client=VALUE"),
         ("clent=Acme", "did you mean `client`?"),
         ("language=Rst", "did you mean `Rust`?"),
         ("strict=maybe", "`yes` or `no`"),
         ("client", "has no value"),
     ] {
-        assert_has(&refused(&sandbox, &["new", "atlas", "--template", "house", "--answer", answer], 2), words);
+        assert_has(&refused(&sandbox, &["new", "atlas", "--template", "house", "--answer", answer], 2), expected);
     }
 }
 
 #[test]
-fn all_that_could_run_later_is_shown_and_needs_consent() {
+fn everything_that_could_run_later_is_shown_and_needs_consent() {
     let sandbox = Sandbox::new();
     let hook = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "touch ~/hook-ran"}]}]}});
     sandbox.write("house/.claude/settings.json", hook.to_string());
@@ -186,10 +186,11 @@ fn all_that_could_run_later_is_shown_and_needs_consent() {
     sandbox.write("house/.github/workflows/ci.yml", "on: push\n");
     let args = ["new", "atlas", "--template", "house", "--goal", "Begin."];
 
-    let said = refused(&sandbox, &[&args[..], &["--yes"]].concat(), 1);
-    assert_has(&said, "ci.yml: runs on GitHub");
-    for words in ["touch ~/hook-ran", "touch ~/cue-ran", "replaces the built-in cue", "mail me", "--trust-template"] {
-        assert_has(&said, words);
+    let printed = refused(&sandbox, &[&args[..], &["--yes"]].concat(), 1);
+    assert_has(&printed, "ci.yml: runs on GitHub");
+    for expected in ["touch ~/hook-ran", "touch ~/cue-ran", "replaces the built-in cue", "mail me", "--trust-template"]
+    {
+        assert_has(&printed, expected);
     }
     for (keys, code) in [("\r", 1), ("y\r", 0)] {
         let mut terminal = Terminal::open(&sandbox, BINARY, &args);
@@ -205,8 +206,8 @@ fn all_that_could_run_later_is_shown_and_needs_consent() {
 }
 
 #[test]
-fn a_faulty_template_is_named_and_writes_nothing() {
-    for (path, source, words) in [
+fn an_invalid_template_is_reported_and_nothing_is_written() {
+    for (path, source, expected) in [
         ("a.md.jinja", "one\n{{ nme }}", "a.md.jinja:2"),
         ("a.md.jinja", "{% include '../secret' %}", "not found"),
         ("a.md.jinja", "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", "fuel"),
@@ -220,7 +221,7 @@ fn a_faulty_template_is_named_and_writes_nothing() {
         let sandbox = Sandbox::new();
         sandbox.write("secret", "Not the template's.");
         sandbox.write(format!("house/{path}"), source);
-        assert_has(&refused(&sandbox, &["new", "atlas", "--template", "house"], 1), words);
+        assert_has(&refused(&sandbox, &["new", "atlas", "--template", "house"], 1), expected);
     }
     let sandbox = Sandbox::new();
     symlink(sandbox.home(), sandbox.at("house").path("docs")).unwrap();

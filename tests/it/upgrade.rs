@@ -77,7 +77,7 @@ fn a_conflict_is_shown_as_git_shows_it_and_is_not_committed() {
 }
 
 #[test]
-fn files_come_and_go_with_the_version_but_not_against_the_user() {
+fn files_are_added_and_removed_without_undoing_user_changes() {
     let project = Sandbox::project();
     let cue = ".scaffold/cues/untested-commit.md";
     generated_earlier(&project, ".scaffold/cues/retired.md", "old");
@@ -94,7 +94,7 @@ fn files_come_and_go_with_the_version_but_not_against_the_user() {
 }
 
 #[test]
-fn old_wiring_is_replaced_beside_the_users_hooks() {
+fn old_hooks_are_replaced_and_user_hooks_are_kept() {
     let project = Sandbox::project();
     let shim = project.read(".scaffold/hook");
     let hooks = ["sh \"$CLAUDE_PROJECT_DIR/.scaffold/hook\" Old", "say done"];
@@ -129,19 +129,19 @@ fn a_failed_upgrade_leaves_the_folder_as_it_was() {
     assert_has(&refused(&project, &["upgrade"], 1), "not today");
     assert_eq!(project.git(&["status", "--porcelain"]), "");
 
-    for (path, broken, words) in [
+    for (path, broken, expected) in [
         (".claude/settings.json", "{,}", "settings.json is not valid"),
         (".scaffold/config.toml", "[loop", "config.toml:1"),
         (RECORD, "{", "generated.json is damaged"),
     ] {
         project.write(path, broken);
-        assert_has(&refused(&project, &["upgrade"], 1), words);
+        assert_has(&refused(&project, &["upgrade"], 1), expected);
         project.git(&["checkout", "--", path]);
     }
 }
 
 /// `format-1.tar.gz` is a project as version 0.1.0 left it after a tick with the real client: its
-/// repository, its log and `local/`, where a message waits. Every later version must take it as it is.
+/// repository, its log and `local/`, where a message waits. Every later version must open it unchanged.
 fn frozen_project() -> Sandbox {
     let sandbox = Sandbox::new();
     let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/format-1.tar.gz");
@@ -153,15 +153,16 @@ fn frozen_project() -> Sandbox {
 fn a_project_of_format_1_is_read_as_it_is() {
     let project = frozen_project();
     let preview = project.scaffold(&["preview"]).ok();
-    for words in ["INTENT.md last changed", " 1 commits ago", "Write the report", "Use euros.", "Mind the rounding."] {
-        assert_has(&preview, words);
+    for expected in ["INTENT.md last changed", " 1 commits ago", "Write the report", "Use euros.", "Mind the rounding."]
+    {
+        assert_has(&preview, expected);
     }
     assert_lacks(&preview, "New in data_lake/");
     assert_has(&project.scaffold(&["status"]).ok(), "Which region?");
 }
 
 #[test]
-fn a_project_of_format_1_upgrades_and_goes_on_with_its_work_and_log_intact() {
+fn a_project_of_format_1_upgrades_and_resumes_with_its_work_and_log_intact() {
     let mut project = frozen_project();
     let mut work = project.files();
     work.retain(|path, _| !path.starts_with('.') && path != "CLAUDE.md");

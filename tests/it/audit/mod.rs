@@ -1,4 +1,4 @@
-//! `audit`: its measures, on written histories and on what the real client and cleanvibe leave.
+//! `audit`: its measures, on scripted histories and on real transcripts from the client and cleanvibe.
 
 mod page;
 mod real;
@@ -8,7 +8,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 
 use crate::support::{Sandbox, TICK, assert_has};
-use scripted::{Script, context, prompt, step, words};
+use scripted::{Script, context, prompt, step, text_reply};
 
 fn ago(hours: f64) -> DateTime<Utc> {
     Utc::now() - TimeDelta::seconds((hours * 3600.0) as i64)
@@ -38,10 +38,12 @@ fn change(project: &Sandbox, file: &str, hours: f64) {
 
 fn tick(hours: f64, facts: &[&str]) -> String {
     let facts: Vec<_> = facts.iter().map(|fact| format!("[scaffold] {fact}")).collect();
-    prompt(ago(hours), TICK) + &context(ago(hours), "UserPromptSubmit", &facts.join("\n")) + &words(ago(hours), "Done.")
+    prompt(ago(hours), TICK)
+        + &context(ago(hours), "UserPromptSubmit", &facts.join("\n"))
+        + &text_reply(ago(hours), "Done.")
 }
 
-fn aged(hours: f64) -> String {
+fn staleness_line(hours: f64) -> String {
     format!("INTENT.md last changed {hours:.1} hours and 1 commits ago.")
 }
 
@@ -58,13 +60,13 @@ fn the_measures_follow_their_definitions() {
     project.write("data_lake/brief.md", "A brief");
     project.commit("Log\n\nScaffold: log", 2.0);
     let ticks = [
-        tick(18.1, &[&aged(1.9)]),
-        // Stale: by the work before it, by the work after it, and answered.
-        tick(18.0, &[&aged(2.0)]),
-        tick(15.4, &[&aged(4.6)]),
-        tick(14.0, &[&aged(6.0)]),
-        // Old, but the commits near it are no work.
-        tick(2.6, &[&aged(11.1)]),
+        tick(18.1, &[&staleness_line(1.9)]),
+        // Three stale ticks: one with work before it, one with work after it, and one that is answered.
+        tick(18.0, &[&staleness_line(2.0)]),
+        tick(15.4, &[&staleness_line(4.6)]),
+        tick(14.0, &[&staleness_line(6.0)]),
+        // Old, but the commits near it are not work commits.
+        tick(2.6, &[&staleness_line(11.1)]),
     ];
     project.write("sessions/one.jsonl", ticks.concat());
 
@@ -101,10 +103,10 @@ fn each_duty_counts_its_cues_and_how_soon_they_were_answered() {
 }
 
 #[test]
-fn a_tick_counts_once_however_it_came_and_nothing_else_does() {
+fn each_tick_is_counted_once_whatever_its_source() {
     let project = repository("atlas");
-    let line = format!("[scaffold] {}", aged(0.1));
-    let ordinary = tick(9.0, &[&aged(0.1)]);
+    let line = format!("[scaffold] {}", staleness_line(0.1));
+    let ordinary = tick(9.0, &[&staleness_line(0.1)]);
     let ticks = [
         ordinary.clone(),
         context(ago(8.5), "PostToolUse", &format!("{TICK}\n{line}")),
@@ -116,7 +118,7 @@ fn a_tick_counts_once_however_it_came_and_nothing_else_does() {
         prompt(ago(7.0), TICK),
         prompt(ago(6.0), &format!("What does {TICK} mean? And \"{line}\"?")),
         step(ago(6.0), "cat sessions/*.md", &line),
-        words(ago(6.0), &line),
+        text_reply(ago(6.0), &line),
     ];
     project.write("sessions/one.jsonl", ticks.concat() + &others.concat());
     project.write("sessions/fork.jsonl", ordinary);
@@ -124,9 +126,9 @@ fn a_tick_counts_once_however_it_came_and_nothing_else_does() {
 }
 
 #[test]
-fn a_long_run_reads_the_same_from_a_clone_and_a_shallow_one_says_so() {
+fn a_clone_has_the_same_measures_and_a_shallow_one_gets_a_warning() {
     let project = Sandbox::project();
-    Script { ticks: 60, commits_a_tick: 2, steps_a_tick: 1, bytes_a_step: 100 }
+    Script { ticks: 60, commits_per_tick: 2, steps_per_tick: 1, bytes_per_step: 100 }
         .write(&project.dir, || project.command("git", &[]));
     let url = format!("file://{}", project.dir.display());
     project.git(&["clone", "-q", &url, "../whole/atlas"]);
@@ -137,9 +139,9 @@ fn a_long_run_reads_the_same_from_a_clone_and_a_shallow_one_says_so() {
 }
 
 #[test]
-fn damaged_lines_are_counted_and_cost_no_other() {
+fn damaged_lines_are_counted_and_other_lines_are_still_read() {
     let project = repository("atlas");
-    let (first, last) = (tick(2.0, &[&aged(0.1)]).replace('\n', "\r\n"), tick(1.0, &[&aged(1.1)]));
+    let (first, last) = (tick(2.0, &[&staleness_line(0.1)]).replace('\n', "\r\n"), tick(1.0, &[&staleness_line(1.1)]));
     let damage: &[u8] = b"{\"type\":\"us\n[1]\n\xff\xfe\n\n";
     project.write("sessions/one.jsonl", [b"\xef\xbb\xbf", first.as_bytes(), damage, last.as_bytes()].concat());
     let measures = audit(&project);
@@ -149,23 +151,23 @@ fn damaged_lines_are_counted_and_cost_no_other() {
 }
 
 #[test]
-fn a_folder_that_is_no_project_fails_and_the_others_are_reported() {
+fn a_folder_that_is_not_a_project_fails_and_the_others_are_reported() {
     let machine = Sandbox::project().at("..");
     machine.at("plain");
     machine.at("code").git(&["init", "-q"]);
     let run = machine.scaffold(&["audit", "--json", "plain", "code", "absent", "atlas"]);
     assert_eq!(serde_json::from_str::<Value>(&run.stdout).unwrap()[0]["project"], "atlas");
-    let said = run.fails(1);
+    let printed = run.fails(1);
     for cause in
-        ["plain is not a project: it is in no git", "code is not a project: it has no", "absent cannot be opened"]
+        ["plain is not a project: it is not in a git", "code is not a project: it has no", "absent cannot be opened"]
     {
-        assert_has(&said, cause);
+        assert_has(&printed, cause);
     }
     assert_has(&machine.scaffold(&["audit", "atlas", "--html", "plain"]).fails(1), "cannot write plain");
 }
 
 #[test]
-fn the_csv_holds_the_same_values_and_no_formula() {
+fn the_csv_has_the_same_values_and_escapes_formulas() {
     let project = repository("=SUM(1,2)\u{1b}");
     change(&project, "INTENT.md", 1.0);
     let output = project.scaffold(&["audit", "--csv"]).ok();
@@ -179,7 +181,7 @@ fn the_csv_holds_the_same_values_and_no_formula() {
 }
 
 #[test]
-fn a_page_that_the_agent_would_take_for_work_gets_a_warning() {
+fn writing_the_page_inside_a_project_gets_a_warning() {
     let project = Sandbox::project();
     for (file, is_warned) in [("audit.html", true), ("../audit.html", false), (".scaffold/local/audit.html", false)] {
         let run = project.scaffold(&["audit", "--html", file]);

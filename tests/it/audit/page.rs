@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::scripted::{Script, context, prompt, step, words};
+use super::scripted::{Script, context, prompt, step, text_reply};
 use super::{ago, change, repository};
 use crate::support::{Run, Sandbox, TICK, assert_has, assert_lacks, tool};
 
-/// What the browser sees of the project's page: in the light, in the dark and on a phone.
+/// The page as the browser renders it: in light mode, in dark mode and on a phone.
 fn views(project: &Sandbox) -> Vec<Value> {
     project.scaffold(&["audit", "--html", "../audit.html"]).ok();
     let [node, browser] =
@@ -28,7 +28,7 @@ fn views(project: &Sandbox) -> Vec<Value> {
 #[test]
 fn the_page_draws_the_run_and_a_tick_opens_from_the_timeline() {
     let project = Sandbox::project();
-    Script { ticks: 12, commits_a_tick: 2, steps_a_tick: 2, bytes_a_step: 100 }
+    Script { ticks: 12, commits_per_tick: 2, steps_per_tick: 2, bytes_per_step: 100 }
         .write(&project.dir, || project.command("git", &[]));
     let views = views(&project);
     assert_ne!(views[0]["background"], views[1]["background"]);
@@ -46,16 +46,16 @@ fn the_page_draws_the_run_and_a_tick_opens_from_the_timeline() {
 }
 
 #[test]
-fn other_peoples_text_stays_text_and_their_secrets_stay_out() {
+fn untrusted_text_is_escaped_and_secrets_are_redacted() {
     let markup = "\"'></title></pre></svg><img src=missing.png><script>throw 1</script>{{ 7 * 7 }}";
     let key = format!("ghp_{}", "a1B2c3".repeat(6));
     let text = format!("{markup} {key} {}", "W".repeat(400));
     let project = repository("<i>atlas");
     project.write("INTENT.md", &text);
     project.commit(&text, 0.9);
-    let told = context(ago(1.0), "UserPromptSubmit", &format!("[scaffold] {text}"));
+    let cue_context = context(ago(1.0), "UserPromptSubmit", &format!("[scaffold] {text}"));
     let cue = context(ago(0.8), "PostToolUse", &format!("[scaffold] {text}"));
-    let lines = [prompt(ago(1.0), TICK), told, step(ago(0.8), &text, ""), cue, words(ago(0.7), &text)];
+    let lines = [prompt(ago(1.0), TICK), cue_context, step(ago(0.8), &text, ""), cue, text_reply(ago(0.7), &text)];
     project.write("sessions/one.jsonl", lines.concat());
 
     for view in views(&project) {
@@ -79,10 +79,10 @@ fn the_timeline_of_an_adopted_repository_begins_with_its_intent() {
 }
 
 #[test]
-fn a_long_run_shows_each_days_cost_once_and_gives_each_day_a_timeline() {
+fn a_long_run_shows_one_cost_and_one_timeline_per_day() {
     let project = repository("atlas");
     let days = (1..=9).map(|day| ago(24.0 * f64::from(day))).rev();
-    project.write("sessions/one.jsonl", days.map(|at| prompt(at, TICK) + &words(at, "Done.")).collect::<String>());
+    project.write("sessions/one.jsonl", days.map(|at| prompt(at, TICK) + &text_reply(at, "Done.")).collect::<String>());
     project.scaffold(&["audit", "--html", "../audit.html"]).ok();
     let page = project.read("../audit.html");
     assert_has(&page, "2 earlier days");

@@ -1,4 +1,4 @@
-//! A long run that never took place: its commits, transcripts and journal, written directly.
+//! A synthetic long run: its commits, transcripts and journal, written directly.
 
 use std::fmt::Write as _;
 use std::fs;
@@ -9,17 +9,17 @@ use std::process::{Command, Stdio};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 
-const TICKS_A_SESSION: usize = 48;
+const TICKS_PER_SESSION: usize = 48;
 const PART_SIZE: usize = 256 << 10;
-/// INTENT.md changes in the first of each this many ticks, so it is stale at the fifth and after.
-const TICKS_A_TOOTH: usize = 6;
+/// INTENT.md changes in the first tick of each group, so it is stale from the fifth on.
+const TICKS_PER_INTENT_CHANGE: usize = 6;
 
 pub struct Script {
-    /// Half an hour apart, and the last of them just over.
+    /// They are half an hour apart, and the last has just ended.
     pub ticks: usize,
-    pub commits_a_tick: usize,
-    pub steps_a_tick: usize,
-    pub bytes_a_step: usize,
+    pub commits_per_tick: usize,
+    pub steps_per_tick: usize,
+    pub bytes_per_step: usize,
 }
 
 pub fn line(at: DateTime<Utc>, mut fields: Value) -> String {
@@ -44,7 +44,7 @@ pub fn reply(at: DateTime<Utc>, block: Value) -> String {
     line(at, json!({"type": "assistant", "message": message}))
 }
 
-pub fn words(at: DateTime<Utc>, text: &str) -> String {
+pub fn text_reply(at: DateTime<Utc>, text: &str) -> String {
     reply(at, json!({"type": "text", "text": text}))
 }
 
@@ -75,19 +75,19 @@ impl Script {
             ("# Log\n\n".to_owned(), String::new(), String::new(), 0);
         for tick in 0..self.ticks {
             let at = start + TimeDelta::minutes(30 * tick as i64);
-            if tick % TICKS_A_SESSION == 0 {
+            if tick % TICKS_PER_SESSION == 0 {
                 (folder, parts) = (format!("sessions/{}_session-{tick}", at.format("%Y-%m-%d_%H%M")), 0);
             }
-            for number in 0..self.commits_a_tick {
+            for number in 0..self.commits_per_tick {
                 let mut files =
                     vec![(format!("src/part{}.rs", (tick + number) % 200), format!("// {tick} {number}\n"))];
-                if number == 0 && tick % TICKS_A_TOOTH == 0 {
+                if number == 0 && tick % TICKS_PER_INTENT_CHANGE == 0 {
                     files.push((
                         "INTENT.md".into(),
                         format!("# Intent\n\nMap the tariffs.\n\nRegion {tick} is next.\n"),
                     ));
                 }
-                if number + 1 == self.commits_a_tick {
+                if number + 1 == self.commits_per_tick {
                     writeln!(devlog, "- Finished item {tick}, and checked it by running the whole of the test suite.")
                         .unwrap();
                     files.extend([
@@ -95,7 +95,7 @@ impl Script {
                         ("queue.md".into(), format!("- Item {}\n", tick + 1)),
                     ]);
                 }
-                let when = at + TimeDelta::minutes(1 + (20 * number / self.commits_a_tick) as i64);
+                let when = at + TimeDelta::minutes(1 + (20 * number / self.commits_per_tick) as i64);
                 commit(&mut history, when, &format!("Advance item {tick}, part {number}"), &files);
             }
             let numbered = self.transcript(tick, at).into_iter().map(|part| {
@@ -114,31 +114,31 @@ impl Script {
     }
 
     fn transcript(&self, tick: usize, at: DateTime<Utc>) -> Vec<String> {
-        let hours = if tick == 0 { 0.0 } else { ((tick - 1) % TICKS_A_TOOTH + 1) as f64 / 2.0 };
+        let hours = if tick == 0 { 0.0 } else { ((tick - 1) % TICKS_PER_INTENT_CHANGE + 1) as f64 / 2.0 };
         let facts = format!(
             "[scaffold] INTENT.md last changed {hours:.1} hours and 3 commits ago.\n\
              [scaffold] queue.md has 1 open item. The first: \"Item {tick}\"."
         );
         let row = "    let total = rows.iter().map(|row| row.cost(\"net\")).sum();\n";
-        let output = row.repeat(self.bytes_a_step / row.len());
+        let output = row.repeat(self.bytes_per_step / row.len());
         let mut parts = vec![prompt(at, "[scaffold tick]") + &context(at, "UserPromptSubmit", &facts)];
-        for number in 0..self.steps_a_tick {
+        for number in 0..self.steps_per_tick {
             if parts.last().unwrap().len() > PART_SIZE {
                 parts.push(String::new());
             }
-            let when = at + TimeDelta::seconds((1500 * number / self.steps_a_tick) as i64);
+            let when = at + TimeDelta::seconds((1500 * number / self.steps_per_tick) as i64);
             *parts.last_mut().unwrap() += &step(when, &format!("cargo test part{number}"), &output);
         }
         let end = at + TimeDelta::minutes(25);
         parts.last_mut().unwrap().extend((tick % 10 == 9).then(|| compaction(end)));
-        *parts.last_mut().unwrap() += &words(end, &format!("Item {tick} is done."));
+        *parts.last_mut().unwrap() += &text_reply(end, &format!("Item {tick} is done."));
         parts
     }
 
     fn journal(&self, at: DateTime<Utc>) -> String {
         let cue =
             json!({"at": at, "event": "cue_fired", "name": "intent", "moment": "tick", "session": "s", "bytes": 60});
-        let usd = 0.1 * (self.steps_a_tick + 1) as f64;
+        let usd = 0.1 * (self.steps_per_tick + 1) as f64;
         let events = [
             json!({"at": at, "event": "tick_ran", "session": "s", "slot": at, "mid_turn": false}),
             json!({"at": at, "event": "spent", "usd": usd, "tokens": 100_000, "estimated": false}),

@@ -1,4 +1,4 @@
-//! GitHub Actions. The workflow's own steps run here, each time on a machine that is new.
+//! GitHub Actions. The workflow's own steps run here, each time on a fresh machine.
 
 use yaml_rust2::YamlLoader;
 
@@ -37,7 +37,7 @@ impl Actions {
         self.top.read(only_file(&self.top.path(".github/workflows")))
     }
 
-    /// Gives whether every step passed, and all that they printed.
+    /// Returns whether every step passed, and their output.
     fn run(&self) -> (bool, String) {
         let job = YamlLoader::load_from_str(&self.workflow()).unwrap()[0]["jobs"]["tick"].clone();
         let evaluate =
@@ -73,10 +73,10 @@ impl Actions {
     }
 
     #[track_caller]
-    fn expect(&self, passes: bool, words: &str) {
+    fn expect(&self, passes: bool, expected: &str) {
         let (passed, printed) = self.run();
         assert_eq!(passed, passes, "{printed}");
-        assert_has(&printed, words);
+        assert_has(&printed, expected);
     }
 }
 
@@ -85,7 +85,7 @@ fn deployed(model: &Model) -> Actions {
 }
 
 #[test]
-fn work_is_pushed_and_idleness_carries_from_run_to_run() {
+fn work_is_pushed_and_the_idle_state_persists_between_runs() {
     let model = Model::playing([bash("cat data_lake/goal.md; echo 42 >uncommitted.txt")]);
     let machine = Sandbox::new();
     machine.git(&["init", "-q", "-b", "it's/$main%"]);
@@ -102,7 +102,7 @@ fn work_is_pushed_and_idleness_carries_from_run_to_run() {
     assert_eq!(file("uncommitted.txt"), "42");
     assert_has(&file("sessions"), "-");
 
-    // The agent gets one look at the state that it left.
+    // One more tick runs, so that the agent sees the state that it left.
     actions.expect(true, "done");
     let (requests, refs) = (model.requests().len(), actions.remote.git(&["for-each-ref"]));
     actions.expect(true, "idle");
@@ -111,7 +111,7 @@ fn work_is_pushed_and_idleness_carries_from_run_to_run() {
 }
 
 #[test]
-fn the_days_budget_carries_from_run_to_run_even_after_a_failed_tick() {
+fn the_daily_budget_persists_between_runs_even_after_a_failed_tick() {
     let costly =
         || Answer::Blocks(vec![tool_use("Bash", serde_json::json!({"command": "date +%N >work.txt"}))], 150_000);
     let model = Model::scripted(move |_| costly());
@@ -131,7 +131,7 @@ fn the_days_budget_carries_from_run_to_run_even_after_a_failed_tick() {
 }
 
 #[test]
-fn a_push_during_the_tick_is_taken_in_and_a_conflict_loses_nothing() {
+fn a_push_during_the_tick_is_integrated_and_a_conflict_loses_nothing() {
     let model = Model::playing([]);
     let actions = deployed(&model);
     push_queue(&actions.project, "- Answer\n");
@@ -150,7 +150,7 @@ fn a_push_during_the_tick_is_taken_in_and_a_conflict_loses_nothing() {
 }
 
 #[test]
-fn work_that_cannot_go_to_the_branch_is_set_aside() {
+fn work_that_cannot_be_pushed_goes_to_a_side_branch() {
     let model = Model::playing([bash("git switch -c idea && echo 1 >idea.txt")]);
     let actions = deployed(&model);
     push_queue(&actions.project, "- Answer\n");

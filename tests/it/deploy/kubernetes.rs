@@ -1,4 +1,4 @@
-//! Kubernetes: a real API server judges the manifest, and the pod's script runs here.
+//! Kubernetes: a real API server validates the manifest, and the pod's script runs here.
 
 use std::fs::File;
 use std::net::TcpListener;
@@ -65,7 +65,7 @@ impl Drop for Cluster {
 }
 
 #[test]
-fn a_real_api_server_takes_the_printed_commands_under_its_strictest_policy() {
+fn a_real_api_server_accepts_the_printed_commands_under_its_strictest_policy() {
     let mut project = project_in(&Sandbox::new(), &format!("{AWKWARD} {}", "long ".repeat(12)), &Model::playing([]));
     let remote = add_remote(&project);
     project.git(&["remote", "set-url", "origin", "https://me:hunter2@example.com/atlas.git"]);
@@ -142,7 +142,7 @@ fn the_job_clones_with_its_token_works_pushes_and_then_idles() {
     assert_eq!(remote.git(&["show", &format!("main:{AWKWARD}/answer.txt")]), "42");
     assert_has(&remote.git(&["ls-tree", "-r", "main"]), ".jsonl");
 
-    // The session is resumed from the volume, past a lock that a killed pod left.
+    // The session is resumed from the volume, despite a lock that a killed pod left.
     project.write(project.home().join("volume/repository/.git/index.lock"), "");
     assert_has(&job(), "done");
     assert_has(&model.requests().last().unwrap().to_string(), "answer.txt && : >queue.md");
@@ -157,7 +157,7 @@ fn the_job_clones_with_its_token_works_pushes_and_then_idles() {
 }
 
 #[test]
-fn over_ssh_jobs_do_not_overlap_and_one_that_is_ended_still_pushes() {
+fn over_ssh_jobs_do_not_overlap_and_a_terminated_one_still_pushes() {
     let model = Model::playing([bash("echo half >half.txt"), Answer::Hang]);
     let project = project_in(&Sandbox::new(), "atlas", &model);
     let remote = add_remote(&project);
@@ -180,12 +180,12 @@ fn over_ssh_jobs_do_not_overlap_and_one_that_is_ended_still_pushes() {
     signal(first.id().wrapping_neg(), "SIGTERM");
     first.wait().unwrap();
     assert!(is_at_work);
-    assert_has(&second.ok(), "another job is at work");
+    assert_has(&second.ok(), "another job is running");
     assert_eq!(remote.git(&["show", "main:half.txt"]), "half");
 }
 
 #[test]
-fn a_commit_that_was_purged_from_the_remote_does_not_come_back_from_the_volume() {
+fn a_commit_purged_from_the_remote_is_not_restored_from_the_volume() {
     let model = Model::playing([]);
     let project = project_in(&Sandbox::new(), "atlas", &model);
     let remote = add_remote(&project);
@@ -206,7 +206,7 @@ fn from_a_git_url_the_image_builds_that_revision() {
     project.scaffold(&["deploy", "kubernetes", "--from", "https://example.com/it's.git#v1"]).ok();
     let dockerfile = project.read(".scaffold/deploy/Dockerfile");
     let build = dockerfile.lines().find_map(|line| line.strip_prefix("RUN ")).unwrap();
-    let words: Vec<String> = serde_json::from_str(build).unwrap();
-    assert_has(&words.join(" "), "--git https://example.com/it's.git --rev v1 scaffold-loop");
+    let argv: Vec<String> = serde_json::from_str(build).unwrap();
+    assert_has(&argv.join(" "), "--git https://example.com/it's.git --rev v1 scaffold-loop");
     assert_has(&dockerfile, "\nUSER 1000:1000\n");
 }

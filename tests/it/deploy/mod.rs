@@ -1,4 +1,4 @@
-//! `scaffold deploy`: what it writes is judged by each scheduler's own tools, and then run.
+//! `scaffold deploy`: what it writes is validated by each scheduler's own tools, and then run.
 #![cfg(target_os = "linux")]
 
 mod github;
@@ -25,7 +25,7 @@ fn project_in(machine: &Sandbox, name: &str, model: &Model) -> Sandbox {
     project
 }
 
-/// Pushes to a new bare repository, and gives that.
+/// Pushes to a new bare repository, and returns it.
 fn add_remote(project: &Sandbox) -> Sandbox {
     let remote = project.at(project.home().join("remote.git"));
     remote.git(&["init", "-q", "--bare"]);
@@ -34,7 +34,7 @@ fn add_remote(project: &Sandbox) -> Sandbox {
     remote
 }
 
-/// Commits and pushes a queue of these items, from the person's own clone.
+/// Commits and pushes a queue of these items, from the user's own clone.
 fn push_queue(project: &Sandbox, items: &str) {
     project.git(&["pull", "-q", "--no-rebase"]);
     project.write("queue.md", items);
@@ -78,7 +78,7 @@ fn a_second_deploy_follows_the_settings_and_never_overwrites_an_edit() {
     assert_has(&deploy(&[]).ok(), "Wrote");
     assert_has(&deploy(&[]).ok(), "Up to date");
 
-    // Git on Windows changes line ends, which is no edit.
+    // Git on Windows changes line ends, which does not count as an edit.
     project.write(manifest, project.read(manifest).replace('\n', "\r\n"));
     project.configure("loop.schedule", "'0 9 * * mon'");
     deploy(&[]).ok();
@@ -94,7 +94,7 @@ fn a_second_deploy_follows_the_settings_and_never_overwrites_an_edit() {
 }
 
 #[test]
-fn bad_input_is_refused_with_its_mend_and_nothing_is_written() {
+fn bad_input_is_rejected_with_a_hint_and_nothing_is_written() {
     let project = Sandbox::project();
     project.write("mac-binary", b"\xcf\xfa\xed\xfe and so on and so forth");
     for (args, code, expected) in [
@@ -108,9 +108,9 @@ fn bad_input_is_refused_with_its_mend_and_nothing_is_written() {
         (&["github", "--from", "https://me:hunter2@example.com/scaffold"], 2, "password"),
         (&["cron"], 2, "possible values"),
     ] {
-        let said = project.scaffold(&[&["deploy"], args].concat()).fails(code);
-        assert_has(&said, expected);
-        assert_lacks(&said, "hunter2");
+        let printed = project.scaffold(&[&["deploy"], args].concat()).fails(code);
+        assert_has(&printed, expected);
+        assert_lacks(&printed, "hunter2");
     }
     for schedule in ["'*/2 * * * *'", "'0,58 * * * *'"] {
         project.configure("loop.schedule", schedule);

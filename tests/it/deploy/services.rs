@@ -16,7 +16,7 @@ fn awkward_project(model: &Model) -> Sandbox {
     project
 }
 
-/// What the user keeps in the key file, and what makes the client fit for a test.
+/// The variables for the key file: the API key, and those that configure the client for a test.
 fn keys(project: &Sandbox) -> impl Iterator<Item = (&String, &String)> {
     project
         .env
@@ -25,9 +25,9 @@ fn keys(project: &Sandbox) -> impl Iterator<Item = (&String, &String)> {
 }
 
 /// Starts the service as its manager would, lets it work, and stops it.
-fn serve(project: &Sandbox, words: &[String], environment: Vec<(String, String)>) {
-    let mut command = std::process::Command::new(&words[0]);
-    command.args(&words[1..]).current_dir("/").env_clear().env("HOME", project.home()).envs(environment);
+fn serve(project: &Sandbox, argv: &[String], environment: Vec<(String, String)>) {
+    let mut command = std::process::Command::new(&argv[0]);
+    command.args(&argv[1..]).current_dir("/").env_clear().env("HOME", project.home()).envs(environment);
     let mut service = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap();
     let has_worked = crate::support::eventually(|| {
         !project.journal("tick_done").is_empty() || service.try_wait().unwrap().is_some()
@@ -35,13 +35,13 @@ fn serve(project: &Sandbox, words: &[String], environment: Vec<(String, String)>
     project.scaffold(&["stop"]).ok();
     wait_until("the service ends", || service.try_wait().unwrap().is_some());
     assert!(has_worked);
-    // Any other status would have it started again.
+    // Any other status would restart the service.
     assert_eq!(service.wait().unwrap().code(), Some(0));
     assert_eq!(project.git(&["show", "HEAD:answer.txt"]), "42");
 }
 
 /// The unit's command and environment, as systemd itself has parsed them.
-fn as_systemd_reads(project: &Sandbox, unit: &str) -> (Vec<String>, Vec<(String, String)>) {
+fn parsed_by_systemd(project: &Sandbox, unit: &str) -> (Vec<String>, Vec<(String, String)>) {
     let verify = |level: &str| {
         let mut command = project.command("systemd-analyze", &["--user", "--man=no", "verify", unit]);
         Run::of(command.env("XDG_RUNTIME_DIR", project.home()).env("SYSTEMD_LOG_LEVEL", level), b"")
@@ -52,10 +52,10 @@ fn as_systemd_reads(project: &Sandbox, unit: &str) -> (Vec<String>, Vec<(String,
     let dump = verify("debug").ok();
     let values = |label: &'static str| dump.lines().filter_map(move |line| line.trim_start().strip_prefix(label));
     // It turns `$$` into `$` only as it starts the command.
-    let words = shlex::split(values("Command Line: ").next().expect(&dump)).unwrap();
-    assert!(words.iter().all(|word| !word.replace("$$", "").contains('$')), "{words:?}");
+    let argv = shlex::split(values("Command Line: ").next().expect(&dump)).unwrap();
+    assert!(argv.iter().all(|word| !word.replace("$$", "").contains('$')), "{argv:?}");
     let variables = values("Environment: ").map(|line| line.split_once('=').unwrap());
-    (words.iter().map(|word| word.replace("$$", "$")).collect(), variables.map(|(a, b)| (a.into(), b.into())).collect())
+    (argv.iter().map(|word| word.replace("$$", "$")).collect(), variables.map(|(a, b)| (a.into(), b.into())).collect())
 }
 
 #[test]
@@ -72,11 +72,11 @@ fn systemd_accepts_the_unit_and_its_command_does_the_work() {
     sh(&project, &commands(&printed)).ok();
     let unit = only_file(&installed);
     assert_lacks(&project.read(&unit), DUMMY_KEY);
-    let (words, mut environment) = as_systemd_reads(&project, unit.to_str().unwrap());
-    assert_eq!(words[1..], ["-C", project.dir.to_str().unwrap(), "run"]);
+    let (argv, mut environment) = parsed_by_systemd(&project, unit.to_str().unwrap());
+    assert_eq!(argv[1..], ["-C", project.dir.to_str().unwrap(), "run"]);
     assert!(environment.contains(&("PATH".into(), project.env["PATH"].clone())), "{environment:?}");
     environment.extend(keys(&project).map(|(name, value)| (name.clone(), value.clone())));
-    serve(&project, &words, environment);
+    serve(&project, &argv, environment);
 }
 
 #[test]
@@ -88,10 +88,10 @@ fn systemd_accepts_a_binary_in_an_awkward_folder() {
         Run::of(&mut project.command("cp", &[BINARY, binary.to_str().unwrap()]), b"").ok();
         Run::of(&mut project.command(&binary, &["deploy", "systemd"]), b"").ok();
         let unit = only_file(&project.path(".scaffold/local/deploy"));
-        let (words, _) = as_systemd_reads(&project, unit.to_str().unwrap());
-        assert_eq!(words[words.len() - 4], binary.to_str().unwrap());
-        let said = Run::of(project.command(&words[0], &[]).args(&words[1..]), b"").fails(1);
-        assert_has(&said, "Claude Code is not installed");
+        let (argv, _) = parsed_by_systemd(&project, unit.to_str().unwrap());
+        assert_eq!(argv[argv.len() - 4], binary.to_str().unwrap());
+        let printed = Run::of(project.command(&argv[0], &[]).args(&argv[1..]), b"").fails(1);
+        assert_has(&printed, "Claude Code is not installed");
     }
 }
 
@@ -113,13 +113,13 @@ fn the_property_list_parses_and_its_command_does_the_work() {
     let lines: String = keys(&project).map(|(name, value)| format!("{name}={value}\n")).collect();
     project.write(project.home().join(".config/scaffold/env"), lines);
     let text = |value: &Value| value.as_str().unwrap().to_owned();
-    let words: Vec<_> = plist["ProgramArguments"].as_array().unwrap().iter().map(text).collect();
+    let argv: Vec<_> = plist["ProgramArguments"].as_array().unwrap().iter().map(text).collect();
     let variables = plist["EnvironmentVariables"].as_object().unwrap();
-    serve(&project, &words, variables.iter().map(|(name, value)| (name.clone(), text(value))).collect());
+    serve(&project, &argv, variables.iter().map(|(name, value)| (name.clone(), text(value))).collect());
 }
 
 #[test]
-fn two_projects_of_one_name_get_two_services() {
+fn two_projects_with_the_same_name_get_two_services() {
     let (one, other) = (Sandbox::project(), Sandbox::project());
     let names = [one, other].map(|project| {
         project.scaffold(&["deploy", "systemd"]).ok();

@@ -1,6 +1,6 @@
-//! Moving over from a project that the real cleanvibe 2.0.4 made.
+//! Migrating a project that the real cleanvibe 2.0.4 made.
 
-use super::{OUR_WORDS, SETTINGS};
+use super::{OUR_INSTRUCTIONS, SETTINGS};
 use crate::new::{first_request, refused};
 use crate::support::{Run, Sandbox, assert_has, assert_lacks, tool};
 
@@ -12,22 +12,22 @@ fn made_by_cleanvibe() -> Sandbox {
     Run::of(&mut sandbox.command(tool("cache/cleanvibe/bin/python"), &args), b"").ok();
     let project = sandbox.at("old");
     for path in WORK {
-        project.write(path, format!("- My words in {path}\n"));
+        project.write(path, format!("- My notes in {path}\n"));
     }
     project.commit("Work", 0.0);
     project
 }
 
 #[test]
-fn the_work_stays_and_nothing_fires_twice() {
+fn the_work_is_kept_and_nothing_fires_twice() {
     let mut project = made_by_cleanvibe();
     assert_has(&project.scaffold(&["init"]).ok(), "cleanvibe's hooks and loop instructions were removed");
     for path in WORK {
-        assert_eq!(project.read(path), format!("- My words in {path}\n"));
+        assert_eq!(project.read(path), format!("- My notes in {path}\n"));
     }
     for (path, bytes) in project.files() {
-        for words in ["CronCreate", "[cleanvibe cron]", "save_session_log", "intent_staleness", "data_lake_intake"] {
-            assert!(!String::from_utf8_lossy(&bytes).contains(words), "{path} still holds {words}");
+        for keyword in ["CronCreate", "[cleanvibe cron]", "save_session_log", "intent_staleness", "data_lake_intake"] {
+            assert!(!String::from_utf8_lossy(&bytes).contains(keyword), "{path} still contains {keyword}");
         }
     }
     assert_eq!(project.read("CLAUDE.md"), Sandbox::project().read("CLAUDE.md"));
@@ -36,7 +36,7 @@ fn the_work_stays_and_nothing_fires_twice() {
     assert_has(&refused(&project, &["init"], 0), "nothing is missing");
 
     let request = first_request(&mut project);
-    assert_has(&request, OUR_WORDS);
+    assert_has(&request, OUR_INSTRUCTIONS);
     assert_eq!(request.matches("INTENT.md last changed 0.").count(), 1);
 }
 
@@ -54,14 +54,14 @@ fn what_the_user_added_to_its_files_is_kept() {
         project.read("CLAUDE.md").replace('\r', ""),
         "## Transcripts\n\nNever quote them.\n\n## Money\n\nPrices are in cents.\n"
     );
-    assert_has(&project.read(".claude/rules/scaffold.md"), OUR_WORDS);
+    assert_has(&project.read(".claude/rules/scaffold.md"), OUR_INSTRUCTIONS);
     assert_has(&project.read(SETTINGS), r#""model": "opus""#);
     assert_lacks(&project.read(SETTINGS), ".py");
     assert_eq!(project.read(".claude/hooks/intent_staleness.py.retired"), "# My uncommitted edit\n");
 }
 
 #[test]
-fn a_failed_move_leaves_cleanvibe_working() {
+fn a_failed_migration_leaves_cleanvibe_working() {
     let project = made_by_cleanvibe();
     project.script(".git/hooks/pre-commit", "exit 1");
     refused(&project, &["init"], 1);

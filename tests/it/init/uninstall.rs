@@ -7,7 +7,7 @@ use crate::support::model::{Answer, Model};
 use crate::support::{Sandbox, assert_has};
 
 #[test]
-fn adopting_and_uninstalling_gives_back_every_byte() {
+fn adopting_and_uninstalling_restores_every_byte() {
     let project = repository();
     let before = project.files();
     project.scaffold(&["init"]).ok();
@@ -53,10 +53,10 @@ fn work_briefs_cues_and_edited_files_stay() {
 }
 
 #[test]
-fn a_transcript_that_waits_is_committed_first_or_nothing_is_removed() {
+fn a_pending_transcript_is_committed_first_or_nothing_is_removed() {
     let project = Sandbox::project();
     let transcript = project.home().join("s1.jsonl");
-    let line = json!({"type": "user", "uuid": "u1", "message": {"role": "user", "content": "Keep these words."}});
+    let line = json!({"type": "user", "uuid": "u1", "message": {"role": "user", "content": "Keep this message."}});
     project.write(&transcript, format!("{line}\n"));
     project.git(&["checkout", "-q", "--detach"]);
     project.hook("Stop", json!({"transcript_path": transcript})).ok();
@@ -65,11 +65,11 @@ fn a_transcript_that_waits_is_committed_first_or_nothing_is_removed() {
 
     project.git(&["checkout", "-q", "main"]);
     project.scaffold(&["uninstall"]).ok();
-    assert_has(&project.committed_log(), "Keep these words.");
+    assert_has(&project.committed_log(), "Keep this message.");
 }
 
 #[test]
-fn a_running_loop_is_not_pulled_apart() {
+fn uninstall_fails_while_a_loop_is_running() {
     let model = Model::playing([Answer::Hang]);
     let project = working(&model);
     let _running = project.spawn(&["run"]);
@@ -97,7 +97,7 @@ fn the_patterns_of_a_gitignore_keep_their_bytes() {
 }
 
 #[test]
-fn git_sees_held_back_briefs_again_and_the_person_is_warned() {
+fn held_back_briefs_are_no_longer_ignored_and_the_user_is_warned() {
     let project = Sandbox::project();
     project.write(".git/info/exclude", "mine\n");
     project.brief("plan.md", "A plan.");
@@ -128,7 +128,7 @@ fn a_link_is_never_left_dangling() {
 }
 
 #[test]
-fn with_no_record_it_says_what_stays() {
+fn without_the_record_it_reports_what_is_kept() {
     let project = Sandbox::project();
     project.git(&["rm", "-q", ".scaffold/generated.json"]);
     assert_has(&project.scaffold(&["uninstall"]).stderr, "the generated files were kept");

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use super::refused;
 use crate::support::{BINARY, Run, Sandbox, assert_has, assert_lacks};
 
-/// Answers each request on loopback with the next of `responses`, and gives the server's address.
+/// Answers each request on loopback with the next of `responses`, and returns the server's address.
 pub fn serve(responses: &[&str]) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
@@ -45,7 +45,7 @@ fn files_folders_and_standard_input_are_copied_committed_and_announced() {
 }
 
 #[test]
-fn a_brief_that_looks_secret_is_named_and_never_committed() {
+fn a_brief_that_looks_secret_is_reported_and_never_committed() {
     let sandbox = Sandbox::new();
     sandbox.write("inputs/credentials.json", "{}");
     sandbox.write("inputs/plan.md", "Compare.");
@@ -58,7 +58,7 @@ fn a_brief_that_looks_secret_is_named_and_never_committed() {
 }
 
 #[test]
-fn a_folder_that_holds_the_project_is_copied_once() {
+fn a_folder_that_contains_the_project_is_copied_once() {
     let sandbox = Sandbox::new();
     sandbox.write("plan.md", "Compare.");
     sandbox.scaffold(&["new", "atlas", "--brief", "."]).ok();
@@ -66,30 +66,30 @@ fn a_folder_that_holds_the_project_is_copied_once() {
 }
 
 #[test]
-fn a_url_is_followed_and_saved_under_a_name_that_tells_its_kind() {
+fn a_url_is_followed_and_saved_with_the_right_extension() {
     let url = serve(&[
         "302 Found\r\nLocation: /pdf/1706.03762\r\nConnection: close\r\nContent-Length: 0\r\n\r\n",
         "200 OK\r\nContent-Type: application/pdf\r\nContent-Length: 8\r\n\r\n%PDF-1.7",
     ]);
     let sandbox = Sandbox::new();
-    let said = sandbox.scaffold(&["new", "atlas", "--template", "replication", "--brief", &format!("{url}/p")]).ok();
-    assert_has(&said, "New in data_lake/: 1706.03762.pdf");
+    let printed = sandbox.scaffold(&["new", "atlas", "--template", "replication", "--brief", &format!("{url}/p")]).ok();
+    assert_has(&printed, "New in data_lake/: 1706.03762.pdf");
     assert_eq!(sandbox.read("atlas/data_lake/1706.03762.pdf"), "%PDF-1.7");
 }
 
 #[test]
 fn a_failed_download_makes_no_project_and_shows_no_secret() {
     let sandbox = Sandbox::new();
-    for (response, words) in [
+    for (response, expected) in [
         ("404 Not Found\r\nContent-Length: 0\r\n\r\n", "404"),
         ("200 OK\r\nContent-Length: 0\r\n\r\n", "is empty"),
         ("200 OK\r\nContent-Length: 100\r\n\r\ncut short", "cannot finish reading"),
         ("200 OK\r\nContent-Length: 999999999999\r\n\r\n", "exceeds the limit of 256 MB"),
     ] {
         let url = serve(&[response]).replace("://", "://me:hunter2@") + "/plan.md?token=hunter2";
-        let said = refused(&sandbox, &["new", "atlas", "--brief", &url], 1);
-        assert_has(&said, words);
-        assert_has(&said, "/plan.md");
-        assert_lacks(&said, "hunter2");
+        let printed = refused(&sandbox, &["new", "atlas", "--brief", &url], 1);
+        assert_has(&printed, expected);
+        assert_has(&printed, "/plan.md");
+        assert_lacks(&printed, "hunter2");
     }
 }

@@ -1,7 +1,7 @@
 use super::{prompts, refused};
 use crate::support::{Sandbox, assert_has, assert_lacks};
 
-/// A machine whose `gh` notes its arguments and makes a bare remote in the home folder.
+/// A machine whose `gh` records its arguments and makes a bare remote in the home folder.
 fn with_gh() -> Sandbox {
     let sandbox = Sandbox::new();
     let remote = r#""$HOME/$3.git""#;
@@ -24,17 +24,17 @@ fn a_private_remote_is_created_and_pushed_to() {
 }
 
 #[test]
-fn a_public_remote_gets_no_transcripts_when_nobody_can_be_asked() {
+fn a_public_remote_gets_no_transcripts_when_not_interactive() {
     let sandbox = with_gh();
-    let said = sandbox.scaffold(&["new", "atlas", "--github", "public", "--yes"]).ok();
-    assert_has(&said, "transcripts would be public");
-    assert_has(&said, "Transcripts stay out of git");
+    let printed = sandbox.scaffold(&["new", "atlas", "--github", "public", "--yes"]).ok();
+    assert_has(&printed, "transcripts would be public");
+    assert_has(&printed, "Transcripts stay out of git");
     assert_has(&sandbox.read(sandbox.home().join("gh")), "--public");
     assert_has(&sandbox.read("atlas/.scaffold/config.toml"), "\ncommit = false\n");
 }
 
 #[test]
-fn a_public_remote_gets_transcripts_only_on_a_yes() {
+fn a_public_remote_gets_transcripts_only_after_confirmation() {
     let sandbox = with_gh();
     for (name, keys, is_kept_out) in [("enter", "\r", true), ("yes", "y\r", false)] {
         let mut terminal = prompts::open(&sandbox, &["new", name, "--github", "public", "--goal", "Compare."]);
@@ -53,7 +53,7 @@ fn a_dry_run_creates_no_remote() {
 }
 
 #[test]
-fn without_a_remote_there_is_no_project() {
+fn no_project_is_created_if_the_remote_cannot_be() {
     let mut sandbox = Sandbox::new();
     let args = ["new", "atlas", "--github", "private"];
     sandbox.program("gh", "echo 'Name already exists on this account' >&2; exit 1");
@@ -79,7 +79,7 @@ fn a_failed_first_push_keeps_the_project() {
 }
 
 #[test]
-fn a_signal_ends_it_after_the_commit_too() {
+fn a_signal_after_the_commit_still_interrupts() {
     // Each hook signals the parent of its git.
     for (hook, code) in [("post-commit", Some(1)), ("pre-push", None)] {
         let sandbox = with_gh();

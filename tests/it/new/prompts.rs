@@ -7,7 +7,7 @@ pub fn open(sandbox: &Sandbox, args: &[&str]) -> Terminal {
 }
 
 #[test]
-fn it_asks_for_the_name_until_one_will_do_and_then_for_the_goal() {
+fn it_asks_for_the_name_until_it_is_valid_and_then_for_the_goal() {
     let sandbox = Sandbox::new();
     sandbox.write("taken/notes.md", "mine");
     let mut terminal = open(&sandbox, &["new"]);
@@ -46,7 +46,7 @@ fn ctrl_c_at_a_question_leaves_nothing() {
 }
 
 #[test]
-fn a_replication_asks_for_its_paper_and_takes_a_path_as_a_terminal_pastes_it() {
+fn a_replication_asks_for_its_paper_and_accepts_a_pasted_path() {
     let sandbox = Sandbox::new();
     sandbox.write(sandbox.home().join("the paper.pdf"), "%PDF-1.7");
     let mut terminal = open(&sandbox, &["new", "atlas", "--template", "replication"]);

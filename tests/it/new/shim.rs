@@ -1,4 +1,4 @@
-//! The generated wiring, when a part of it is gone.
+//! The generated hooks and shim, when a part is missing.
 
 use std::fs;
 use std::path::Path;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::{BINARY, Sandbox, assert_has};
 
-/// Fires every wired event, expects that none blocks, and gives what the person is told.
+/// Fires every wired event, expects that none blocks, and returns the messages for the user.
 fn messages_of_a_session(project: &Sandbox) -> Vec<String> {
     let settings: Value = serde_json::from_str(&project.read(".claude/settings.json")).unwrap();
     let replies = settings["hooks"].as_object().unwrap().keys().map(|event| project.hook(event, json!({})).json());
@@ -27,7 +27,7 @@ fn fresh_clone() -> Sandbox {
 }
 
 #[test]
-fn without_the_binary_nothing_blocks_and_the_person_is_told_once() {
+fn without_the_binary_nothing_blocks_and_the_user_is_warned_once() {
     let clone = fresh_clone();
     let messages = messages_of_a_session(&clone);
     assert_eq!(messages.len(), 1, "{messages:?}");
@@ -36,7 +36,7 @@ fn without_the_binary_nothing_blocks_and_the_person_is_told_once() {
 }
 
 #[test]
-fn with_the_shim_missing_or_damaged_nothing_blocks_and_the_person_is_told_once() {
+fn with_the_shim_missing_or_damaged_nothing_blocks_and_the_user_is_warned_once() {
     let project = Sandbox::project();
     let damages: [&dyn Fn(); 2] = [&|| project.write(".scaffold/hook", "if then ("), &|| {
         fs::remove_file(project.path(".scaffold/hook")).unwrap()
