@@ -102,6 +102,10 @@ pub fn create(plan: &Plan, briefs: &Briefs, remote: Option<&Remote>, now: DateTi
     let mut rollback = Rollback::default();
     rollback.create_folder(project.root())?;
     commit::prepare_repository(project.root(), &mut rollback)?;
+    if !owner::is_lock_held(&project) {
+        // The repository may still have the store of a deleted project with the same path.
+        sys::fs::remove(project.store().dir())?;
+    }
     plan.apply(&mut rollback)?;
     rollback.remove_on_failure(project.path(LOCAL));
     rollback.remove_on_failure(project.path(agent::profile().local_settings));
@@ -120,10 +124,6 @@ pub fn create(plan: &Plan, briefs: &Briefs, remote: Option<&Remote>, now: DateTi
         remote.create(&project)?;
     }
     rollback.keep();
-    if !owner::is_lock_held(&project) {
-        // The repository may still have the store of a deleted project with the same path.
-        sys::fs::remove(project.store().dir())?;
-    }
     prepare(&project)?;
     ensure!(!interrupt.received(), "interrupted: {} was created, and its loop was not started", project.name());
     Ok(project)

@@ -63,7 +63,10 @@ fn copy(
             || (!is_unread && fingerprint(&file, position.offset).ok() != Some(start.fingerprint.clone()))
         {
             position.repeats_until = position.repeats_until.max(position.offset).max(file.metadata()?.len());
-            (position.offset, position.batch) = (0, position.batch + 1);
+            // The spool may hold batches that a lost position no longer counts.
+            let waiting = project.store().read(|transaction| transaction.chunks())?;
+            let last_batch = waiting.iter().map(|chunk| chunk.batch).fold(position.batch, i64::max);
+            (position.offset, position.batch) = (0, last_batch + 1);
         }
         let may_repeat = position.offset < position.repeats_until;
         let lines = read_chunk(&file, &mut position, redactor, limit)?;

@@ -5,11 +5,12 @@ use std::path::Path;
 use regex::Regex;
 
 /// A module may use those in its own layer and in later ones.
-const LAYERS: [&[&str]; 17] = [
+const LAYERS: [&[&str]; 18] = [
     &["cli"],
     &["report"],
+    &["ablate"],
     &["generate"],
-    &["ablate", "projection"],
+    &["projection"],
     &["runner"],
     &["hook"],
     &["dispatch"],

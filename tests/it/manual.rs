@@ -16,11 +16,17 @@ fn root() -> &'static Path {
 fn help(sandbox: &Sandbox, command: &[&str]) -> String {
     let text = sandbox.scaffold(&[command, &["--help"]].concat()).ok();
     let is_global_option = |line: &str| {
-        ["-h, --help", "-C <DIR>", "Print help", "Run as if"].iter().any(|start| line.trim_start().starts_with(start))
+        ["-h, --help", "-C <DIR>", "-v, --verbose", "Print help", "Run as if", "Print debug"]
+            .iter()
+            .any(|start| line.trim_start().starts_with(start))
     };
     let own: Vec<_> =
         text.lines().filter(|line| command.is_empty() || !is_global_option(line)).map(str::trim_end).collect();
-    let own = own.join("\n").replace("Options:\n\n", "Options:\n").replace("Options:\n\nExamples", "Examples");
+    let own = own
+        .join("\n")
+        .replace("\n\n\n", "\n\n")
+        .replace("Options:\n\n", "Options:\n")
+        .replace("Options:\n\nExamples", "Examples");
     let name = [&["scaffold"], command].concat().join(" ");
     let section = format!("\n### {name}\n\n```text\n{}\n```\n", own.trim_end().trim_end_matches("Options:").trim_end());
     let listed = text.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());

@@ -55,14 +55,15 @@ fn a_lock_is_left_alone_and_a_skipped_tick_catches_up() {
     session.commit("Empty the queue", 0.0);
     session.stop();
     session.tick().ok();
+    let head = session.head();
     session.write(".git/index.lock", "theirs");
     session.turn("one");
     assert_eq!(session.read(".git/index.lock"), "theirs");
-    assert_eq!(session.parts(), [""; 0]);
+    assert_eq!(session.head(), head);
 
     fs::remove_file(session.path(".git/index.lock")).unwrap();
     assert_has(&session.tick().refusal().unwrap(), "skipped");
-    wait_until("the log is committed", || !session.parts().is_empty());
+    wait_until("the log is committed", || session.head() != head);
     session.settle();
     session.assert_logged();
 }

@@ -49,11 +49,12 @@ fn secrets_in_a_prompt_and_a_result_reach_no_file_and_no_object() {
 }
 
 #[test]
-fn a_pattern_added_after_a_scanner_refused_the_log_frees_it() {
+fn a_pattern_added_while_lines_wait_for_git_applies_to_them() {
     let session = Session::new();
-    session.script(".git/hooks/pre-commit", "! git diff --cached -- sessions | grep -q ACME-1234");
+    session.write(".git/MERGE_HEAD", session.head());
     session.turn("the code is ACME-1234");
-    assert_has(&session.trouble("log"), "pre-commit");
+    assert_eq!(session.parts(), [""; 0]);
+    fs::remove_file(session.path(".git/MERGE_HEAD")).unwrap();
     session.configure("log.redact", r"['ACME-\d+']");
     session.stop();
     session.assert_logged();

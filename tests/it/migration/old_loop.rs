@@ -27,6 +27,8 @@ impl OldLoop {
         edit_json(&project, LOOP_FILE, |state| state["session"] = json!({"id": "live", "reported_usd": 0.0}));
         let entries = walkdir::WalkDir::new(project.path(".scaffold/local")).into_iter().flatten();
         let paths = entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.path().to_owned());
+        // `status` may refresh these caches, which either version can rebuild.
+        let paths = paths.filter(|path| !path.ends_with("briefs/contents.json") && !path.ends_with("history.json"));
         let files = paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect();
         Self { project, lock, files }
     }

@@ -80,11 +80,14 @@ fn a_failed_first_push_keeps_the_project() {
 
 #[test]
 fn a_signal_after_the_commit_still_interrupts() {
-    // Each hook signals the parent of its git.
+    // Signals the nearest `scaffold` among the hook's ancestors.
+    const SIGNAL: &str = r#"pid=$$
+        until [ "$(ps -o comm= -p $pid)" = scaffold ]; do pid=$(ps -o ppid= -p $pid) || exit; done
+        kill -TERM $pid"#;
     for (hook, code) in [("post-commit", Some(1)), ("pre-push", None)] {
         let sandbox = with_gh();
         let hooks = sandbox.home().join("hooks");
-        sandbox.script(hooks.join(hook), "kill -TERM $(ps -o ppid= -p $PPID)");
+        sandbox.script(hooks.join(hook), SIGNAL);
         sandbox.git(&["config", "--global", "core.hooksPath", hooks.to_str().unwrap()]);
         let mut new = sandbox.spawn(&["new", "atlas", "--github", "private"]);
         assert_eq!(new.exit_code(), code);

@@ -42,6 +42,7 @@ fn a_background_failure_is_logged_with_its_secrets_redacted() {
 #[test]
 fn the_log_is_rotated_past_one_mebibyte() {
     let project = Sandbox::project();
+    project.scaffold(&["pause"]).ok();
     let rotated = format!("{DEBUG_LOG}.1");
     project.write(&rotated, "The oldest line.\n");
     project.write(DEBUG_LOG, "An earlier line.\n".repeat(62_000));

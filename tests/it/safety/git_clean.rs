@@ -86,7 +86,9 @@ fn assert_the_agents_clean_loses_nothing(command: &str) {
     assert_eq!(terminal.exit_code(), 0);
     project.settle();
 
-    assert_eq!(model.requests().iter().filter(|request| news(request).contains("Use SQLite")).count(), 1);
+    let is_delivery = |news: &String| news.contains("A message from the user:\nUse SQLite");
+    let deliveries: Vec<_> = model.requests().iter().map(news).filter(is_delivery).collect();
+    assert_eq!(deliveries.len(), 1, "{deliveries:#?}");
     let spent = cost(&project);
     assert!((spent - 2.0 * STEP_COST).abs() < 0.05, "{spent}");
     for line in ["echo before-the-clean", "echo after-the-clean"] {
