@@ -84,7 +84,7 @@ pub fn plan(project: &Project) -> Result<Removal> {
         plan.remove(path)?;
     }
     for file in sys::fs::entries(&project.path(SEEN)) {
-        plan.remove(&format!("{SEEN}/{}", file.file_name().display()))?;
+        plan.remove(format!("{SEEN}/{}", file.file_name().display()))?;
     }
     Ok(Removal { plan, edited, lacks_record })
 }

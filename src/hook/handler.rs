@@ -74,7 +74,7 @@ impl<'a> Handler<'a> {
         self.payload.subagent.is_none() && matches!(self.role, Role::Owned(_) | Role::Standalone)
     }
 
-    pub fn occasion(&self, moment: Moment) -> CueEvent<'_> {
+    pub fn cue_event(&self, moment: Moment) -> CueEvent<'_> {
         let HookPayload { session, subagent, transcript, cwd, .. } = self.payload;
         CueEvent {
             agent: subagent.as_deref(),
@@ -84,16 +84,16 @@ impl<'a> Handler<'a> {
         }
     }
 
-    pub fn cued(&self, occasion: CueEvent) -> Result<HookReply> {
+    pub fn reply_with_cues(&self, event: CueEvent) -> Result<HookReply> {
         let mut reply = HookReply::default();
-        self.add_cues(&mut reply, occasion).map(|_| reply)
+        self.add_cues(&mut reply, event).map(|_| reply)
     }
 
     /// Returns the names of the cues that fired.
-    pub fn add_cues(&self, reply: &mut HookReply, occasion: CueEvent) -> Result<Vec<String>> {
-        let delivery = cues::deliver(&self.facts, &CueEvent { room: reply.room(), ..occasion })?;
+    pub fn add_cues(&self, reply: &mut HookReply, event: CueEvent) -> Result<Vec<String>> {
+        let delivery = cues::deliver(&self.facts, &CueEvent { room: reply.room(), ..event })?;
         // A gate must refuse its step even if these cannot be recorded.
-        if let Some(step) = occasion.step.filter(|_| delivery.needs_user_approval()) {
+        if let Some(step) = event.step.filter(|_| delivery.needs_user_approval()) {
             self.record_declined(step).or_log("record a refused step");
         }
         if delivery.alert.as_deref() != self.state.alert(AlertKind::Cue) {

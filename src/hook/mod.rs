@@ -66,7 +66,7 @@ fn reply(handler: &Handler) -> Result<HookReply> {
         HookEvent::PermissionAsked(step) => Ok(handler.permission_asked(step)),
         HookEvent::PermissionDenied(step) => handler.record_declined(step).map(silent),
         HookEvent::Dialog(message) => handler.dialog(message).map(silent),
-        HookEvent::SubagentStart => handler.cued(handler.occasion(Moment::Subagent)),
+        HookEvent::SubagentStart => handler.reply_with_cues(handler.cue_event(Moment::Subagent)),
         HookEvent::Compacted { trigger } if payload.subagent.is_none() => {
             facts::session::record_compaction(project, &payload.session, trigger, payload.transcript.as_deref(), now)
                 .map(silent)

@@ -61,7 +61,7 @@ impl Handler<'_> {
         }
         self.add_cues(
             &mut reply,
-            CueEvent { prompt: Some(prompt), interrupts: true, ..self.occasion(Moment::Prompt) },
+            CueEvent { prompt: Some(prompt), interrupts: true, ..self.cue_event(Moment::Prompt) },
         )?;
         if reply.refusal.is_none() && !prompt.trim().is_empty() && !prompt.starts_with('/') {
             // Cut after redacting, since half a secret is no longer recognised.
@@ -107,10 +107,10 @@ impl Handler<'_> {
         let (facts, session) = (&self.facts, &self.payload.session);
         facts::briefs::guard(facts)?;
         let messages = self.add_messages(reply)?;
-        let occasion = |moment| CueEvent { prompt: messages.as_deref(), step, ..self.occasion(moment) };
-        let cues = self.add_cues(reply, occasion(Moment::Tick))?;
+        let event = |moment| CueEvent { prompt: messages.as_deref(), step, ..self.cue_event(moment) };
+        let cues = self.add_cues(reply, event(Moment::Tick))?;
         if messages.is_some() {
-            self.add_cues(reply, occasion(Moment::Prompt))?;
+            self.add_cues(reply, event(Moment::Prompt))?;
         }
         let intent_hours = facts.intent().hours.filter(|_| facts.intent().state == intent::State::Written);
         let record = TickRecord {

@@ -27,7 +27,7 @@ impl Handler<'_> {
             }
             _ => {}
         }
-        self.cued(self.occasion(if after_compaction { Moment::Compact } else { Moment::Start }))
+        self.reply_with_cues(self.cue_event(if after_compaction { Moment::Compact } else { Moment::Start }))
     }
 
     /// At every event: notices that the owner has died, or that the client has moved the transcript.

@@ -31,7 +31,7 @@ impl Handler<'_> {
     }
 
     pub fn cues_before(&self, step: &ToolCall) -> Result<HookReply> {
-        self.cued(CueEvent { step: Some(step), ..self.occasion(Moment::Before) })
+        self.reply_with_cues(CueEvent { step: Some(step), ..self.cue_event(Moment::Before) })
     }
 
     fn reason_to_halt(&self) -> Option<String> {
@@ -58,8 +58,8 @@ impl Handler<'_> {
             } else if !self.state.waiting_messages().is_empty()
                 && let Some(messages) = self.add_messages(&mut reply)?
             {
-                let occasion = CueEvent { prompt: Some(&messages), step: Some(step), ..self.occasion(Moment::Prompt) };
-                self.add_cues(&mut reply, CueEvent { interrupts: true, ..occasion })?;
+                let event = CueEvent { prompt: Some(&messages), step: Some(step), ..self.cue_event(Moment::Prompt) };
+                self.add_cues(&mut reply, CueEvent { interrupts: true, ..event })?;
             }
         }
         facts::briefs::record_step(
@@ -68,7 +68,7 @@ impl Handler<'_> {
             step,
             is_owned || self.state.turn_session() == Some(session),
         )?;
-        self.add_cues(&mut reply, CueEvent { step: Some(step), ..self.occasion(Moment::After) })?;
+        self.add_cues(&mut reply, CueEvent { step: Some(step), ..self.cue_event(Moment::After) })?;
         Ok(reply)
     }
 }

@@ -18,7 +18,8 @@ impl Handler<'_> {
     pub fn stop(&self, was_continued: bool) -> Result<HookReply> {
         // Only a refusal reaches the agent here. Allowing one in each turn keeps it from looping.
         if !was_continued
-            && let Some(reply) = self.cued(self.occasion(Moment::Stop)).or_log("run the cues at a turn's end")
+            && let Some(reply) =
+                self.reply_with_cues(self.cue_event(Moment::Stop)).or_log("run the cues at a turn's end")
         {
             let text = reply.refusal.unwrap_or(reply.context);
             if !text.is_empty() {

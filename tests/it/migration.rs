@@ -88,7 +88,7 @@ impl MidWork {
         assert_eq!(status["next"]["briefs"], json!([]), "{status:#}");
         assert_eq!(["ran", "skipped", "failed"].map(|count| &status["ticks"][count]), [3, 1, 1], "{status:#}");
         assert!((status["cost"]["usd"].as_f64().unwrap() - SPENT_USD).abs() < 1e-6, "{status:#}");
-        assert_eq!(troubles(&status).iter().filter(|text| text.contains(FAILURE)).count(), 1, "{status:#}");
+        assert_eq!(alerts(&status).iter().filter(|text| text.contains(FAILURE)).count(), 1, "{status:#}");
 
         self.settle();
         self.assert_logged_once();
@@ -151,7 +151,7 @@ fn would_run_within(project: &Sandbox, usd_per_day: f64) -> bool {
     preview["would_run"].as_bool().unwrap()
 }
 
-fn troubles(status: &Value) -> Vec<&str> {
+fn alerts(status: &Value) -> Vec<&str> {
     let needs = status["needs_you"].as_array().unwrap().iter();
     needs.filter(|need| need["kind"] == "trouble").map(|need| need["text"].as_str().unwrap()).collect()
 }

@@ -50,7 +50,7 @@ fn a_command_that_fails_or_hangs_is_reported_and_stops_nothing() {
         project.configure("notify.command", command);
         project.write("queue.md", "- Pay BLOCKED: a card\n");
         project.settle();
-        assert_has(&project.troubles(), words);
+        assert_has(&project.alerts(), words);
     }
 }
 
@@ -72,6 +72,6 @@ fn a_secret_where_a_failures_words_are_cut_leaves_no_half_behind() {
     project.configure("notify.command", &format!("'echo {} {head}{tail} >&2; exit 7'", "x".repeat(185)));
     project.write("queue.md", "- Pay BLOCKED: a card\n");
     project.settle();
-    assert_has(&project.troubles(), "x [REDACTED]");
-    assert!(!project.troubles().contains(head));
+    assert_has(&project.alerts(), "x [REDACTED]");
+    assert!(!project.alerts().contains(head));
 }

@@ -61,19 +61,19 @@ fn api_failures_are_told_apart_and_use_up_no_brief_or_message() {
         project.scaffold(&["tell", "Use SQLite"]).ok();
         assert_has(&once(&project).fails(1), words);
 
-        let mended = Model::playing([commit_file("table")]);
-        project.set("ANTHROPIC_BASE_URL", &mended.url);
+        let fixed = Model::playing([commit_file("table")]);
+        project.set("ANTHROPIC_BASE_URL", &fixed.url);
         assert_has(&once(&project).ok(), "done");
-        let told = news(&mended.requests()[0]);
+        let told = news(&fixed.requests()[0]);
         let latest_tick = &told[told.rfind(TICK).unwrap()..];
         assert_has(latest_tick, "pricing.md");
         assert_has(latest_tick, "Use SQLite");
-        assert_eq!(project.troubles(), "{}");
+        assert_eq!(project.alerts(), "{}");
     }
 }
 
 #[test]
-fn a_failed_sign_in_stops_the_spending_until_the_person_resumes() {
+fn a_failed_sign_in_stops_the_spending_until_the_user_resumes() {
     let model = Model::playing([error(401, "authentication_error", "invalid x-api-key")]);
     let project = working(&model);
     let running = project.spawn(&["run"]);
@@ -428,7 +428,7 @@ fn bad_input_is_refused_before_anything_starts() {
 }
 
 #[test]
-fn a_tick_that_auto_mode_could_not_check_says_so_and_not_the_models_last_words() {
+fn a_tick_that_auto_mode_could_not_check_says_so_and_not_the_models_final_message() {
     let model = Model::playing([commit_file("a"), commit_file("b"), commit_file("c"), say("All is well.")]);
     let project = working(&model);
     project.write(".scaffold/config.toml", "format = 1\n");

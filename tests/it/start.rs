@@ -149,7 +149,7 @@ fn a_prompt_or_question_that_nobody_answers_is_declined_and_the_turn_goes_on() {
 }
 
 #[test]
-fn a_prompt_that_the_person_answers_is_not_recorded_as_declined() {
+fn a_prompt_that_the_user_answers_is_not_recorded_as_declined() {
     let model = Model::playing([bash("git tag allowed")]);
     let project = working(&model);
     project.configure("agent.allow", "[]");
@@ -191,7 +191,7 @@ fn failures_of_the_api_a_hang_and_a_killed_client_are_outlasted() {
     project.brief("pricing.md", "Compare the tariffs.");
     let _terminal = start(&project);
     project.wait_for_entries("tick_failed", 1);
-    assert_has(&project.troubles(), "sign_in");
+    assert_has(&project.alerts(), "sign_in");
 
     model.then([error(429, "rate_limit_error", "slow down")]);
     project.scaffold(&["resume"]).ok();
@@ -271,7 +271,7 @@ fn a_budget_is_enforced_at_a_tool_step_from_the_transcript() {
 }
 
 #[test]
-fn a_ticks_budget_holds_for_a_subagent_that_outlives_its_turn_and_not_for_the_person() {
+fn a_ticks_budget_holds_for_a_subagent_that_outlives_its_turn_and_not_for_the_user() {
     let model = Model::scripted(|request| match text_of(&request["messages"][0]).contains("Survey the tariffs") {
         true => Answer::Blocks(vec![tool_use("Bash", json!({"command": "true; sleep 1"}))], 100_000),
         false if news(request).contains("Tag it") => bash("git tag typed"),
@@ -284,15 +284,15 @@ fn a_ticks_budget_holds_for_a_subagent_that_outlives_its_turn_and_not_for_the_pe
     project.configure("budget.usd_per_day", "4.0");
     let mut terminal = start(&project);
     project.wait_for_entries("trouble", 1);
-    assert_has(&project.troubles(), "the tick's budget of 1 USD is spent");
+    assert_has(&project.alerts(), "the tick's budget of 1 USD is spent");
     model.wait_for("<task-notification>");
 
     terminal.enter("Tag it");
-    wait_until("the person's turn has its step", || project.git(&["tag"]) == "typed");
+    wait_until("the user's turn has its step", || project.git(&["tag"]) == "typed");
 }
 
 #[test]
-fn a_worn_session_gives_way_to_a_fresh_one_and_a_detached_job_goes_on() {
+fn an_old_session_is_replaced_and_a_detached_job_continues() {
     let model = Model::playing([detached_job(), say("An early reply")]);
     let project = working(&model);
     project.configure("context.rotate_after", "1");

@@ -41,7 +41,7 @@ fn a_new_project_needs_nothing_and_waits_for_a_brief() {
 }
 
 #[test]
-fn what_needs_the_person_comes_first_each_with_its_reason() {
+fn what_needs_the_user_comes_first_each_with_its_reason() {
     let project = Sandbox::project();
     project.write(
         "queue.md",
@@ -211,11 +211,11 @@ fn a_hold_that_ends_by_the_next_tick_is_not_said_to_skip_it() {
 
 #[test]
 fn yesterdays_budget_and_the_dialog_of_a_loop_that_is_gone_need_nobody() {
-    let trouble = |what: &str| json!({"what": what, "since": Utc::now(), "shown": true, "notified": true});
-    let troubles = json!({"budget": trouble("the budget is spent"), "dialog": trouble("a dialog waits")});
+    let alert = |what: &str| json!({"what": what, "since": Utc::now(), "shown": true, "notified": true});
+    let alerts = json!({"budget": alert("the budget is spent"), "dialog": alert("a dialog waits")});
     for (days, needs) in [(0, json!([{"kind": "trouble", "text": "the budget is spent"}])), (1, json!([]))] {
         let project = Sandbox::project();
-        project.write(".scaffold/local/troubles.json", troubles.to_string());
+        project.write(".scaffold/local/troubles.json", alerts.to_string());
         let day = json!({"date": (Utc::now() - TimeDelta::days(days)).date_naive(), "usd": 50});
         project.write(".scaffold/local/loop.json", json!({"day": day}).to_string());
         assert_eq!(status(&project)["needs_you"], needs);
@@ -260,7 +260,7 @@ fn a_crowded_status_fits_one_screen_and_steers_no_terminal() {
 }
 
 #[test]
-fn all_puts_those_that_need_the_person_first_and_forgives_those_that_are_gone() {
+fn all_puts_those_that_need_the_user_first_and_forgives_those_that_are_gone() {
     let machine = Sandbox::new();
     assert_has(&machine.scaffold(&["status", "--all"]).ok(), "scaffold new");
     for name in ["calm", "gone", "stuck"] {

@@ -7,9 +7,9 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::SECRET;
-use crate::person::CLEAN;
 use crate::support::Sandbox;
 use crate::support::model::{Answer, bash, call, error, news, say};
+use crate::user::CLEAN;
 
 /// Reported as a request's size, it makes the client compact.
 const NEARLY_FULL: u64 = 990_000;

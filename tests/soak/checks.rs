@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::person::{CLEANS, HOOK_RUNS, LOST_SAVES};
 use crate::processes::Role;
 use crate::support::model::{Model, news};
 use crate::support::{DUMMY_KEY, Run, Sandbox, assert_has};
+use crate::user::{CLEANS, HOOK_RUNS, LOST_SAVES};
 use crate::{SECRET, STORE, Soak};
 
 const MEMORY_LIMIT: u64 = 64 << 20;
@@ -27,7 +27,7 @@ const PRICES: [f64; 2] = [4e-6, 20e-6];
 const REPLY_TOKENS: u64 = 1010;
 
 pub fn all(soak: &mut Soak, model: &Model) -> Vec<String> {
-    [outcome(soak, model), work(soak, model), hardships(soak, model)].concat()
+    [outcome(soak, model), work(soak, model), disruptions(soak, model)].concat()
 }
 
 fn outcome(soak: &mut Soak, model: &Model) -> Vec<String> {
@@ -49,9 +49,9 @@ pub fn notice_planted_faults(soak: &mut Soak, model: &Model) {
     let reply = json!({"type": "assistant", "message": {"id": "unpaid", "usage": {"input_tokens": 100_000_000}}});
     project.write(project.home().join(".claude/projects/planted.jsonl"), reply.to_string());
     project.write(project.home().join(LOST_SAVES), "1.1\n");
-    project.write(Path::new(STORE).join("ballast"), vec![0; STORE_LIMIT as usize]);
+    project.write(Path::new(STORE).join("filler"), vec![0; STORE_LIMIT as usize]);
     project.write(format!(".git/objects/00/{}", "0".repeat(38)), "no object");
-    project.write(".scaffold/local/ballast", vec![0; LOCAL_LIMIT as usize]);
+    project.write(".scaffold/local/filler", vec![0; LOCAL_LIMIT as usize]);
     soak.owner_memory.push(MEMORY_LIMIT);
     let mut stray = project.command("sleep", &["600"]).spawn().unwrap();
     let faults = outcome(soak, model).join("\n");
@@ -175,7 +175,7 @@ fn saves(project: &Sandbox) -> Vec<String> {
     let (undone, runs) = (recorded(project, LOST_SAVES), recorded(project, HOOK_RUNS));
     let live = runs.iter().filter(|run| run.ends_with(project.dir.to_str().unwrap())).count();
     [
-        unless(undone.is_empty(), format!("the person's saves were undone: {undone:?}")),
+        unless(undone.is_empty(), format!("the user's saves were undone: {undone:?}")),
         unless(live == 0, format!("pre-commit ran {live} times in the live work tree")),
     ]
     .concat()
@@ -209,7 +209,7 @@ fn repository(project: &Sandbox) -> Vec<String> {
         unless(dirty.is_empty(), format!("sessions/ is dirty:\n{dirty}")),
         unless(locks.is_empty(), format!("git is left locked: {locks:?}")),
         unless(gitlink.is_none(), format!("a worktree was committed: {gitlink:?}")),
-        unless(is_pushed, format!("the remote lacks the last commit: {}", project.troubles())),
+        unless(is_pushed, format!("the remote lacks the last commit: {}", project.alerts())),
     ]
     .concat()
 }
@@ -235,11 +235,11 @@ fn bounds(soak: &Soak) -> Vec<String> {
     .concat()
 }
 
-/// What the person gave has arrived, and what they committed is still there.
+/// What the user gave has arrived, and what they committed is still there.
 fn work(soak: &Soak, model: &Model) -> Vec<String> {
     let tracked = soak.project.git(&["ls-tree", "-r", "--name-only", "HEAD"]);
-    let briefs = || (1..=soak.person.briefs).map(|number| format!("brief-{number}.md"));
-    let notes = (1..=soak.person.notes).map(|number| format!("note-{number}.txt"));
+    let briefs = || (1..=soak.user.briefs).map(|number| format!("brief-{number}.md"));
+    let notes = (1..=soak.user.notes).map(|number| format!("note-{number}.txt"));
     let missing = briefs().chain(notes).filter(|name| !tracked.contains(name));
     let told: String = model.requests().iter().map(news).collect();
     let preview = soak.project.scaffold(&["preview"]).ok();
@@ -249,7 +249,7 @@ fn work(soak: &Soak, model: &Model) -> Vec<String> {
 }
 
 /// A run in which one of these never happened has not shown what it claims.
-fn hardships(soak: &Soak, model: &Model) -> Vec<String> {
+fn disruptions(soak: &Soak, model: &Model) -> Vec<String> {
     let (project, reflog) = (&soak.project, soak.project.git(&["reflog", "--format=%gs"]));
     let failures = project.journal("tick_failed");
     let kills = |role| soak.kills.get(&role).copied().unwrap_or_default();
@@ -261,9 +261,9 @@ fn hardships(soak: &Soak, model: &Model) -> Vec<String> {
         ("ticks ended by an API error", failures.iter().filter(|it| it.to_string().contains("API")).count()),
         ("requests", model.requests().len()),
         ("compactions", project.journal("compacted").len()),
-        ("briefs", soak.person.briefs),
-        ("commits by the person", soak.person.notes),
-        ("drafts saved by the person", soak.person.drafts),
+        ("briefs", soak.user.briefs),
+        ("commits by the user", soak.user.notes),
+        ("drafts saved by the user", soak.user.drafts),
         ("runs of git clean", recorded(project, CLEANS).len()),
         ("worktrees added with git", branches("side-*")),
         ("worktrees entered by the client", branches("*entered-*")),

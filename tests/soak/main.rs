@@ -5,11 +5,11 @@
 mod agent;
 mod checks;
 mod owner;
-mod person;
 mod processes;
 #[allow(dead_code, reason = "the integration tests use the rest")]
 #[path = "../it/support/mod.rs"]
 mod support;
+mod user;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -17,16 +17,16 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use owner::{Mode, Owner};
-use person::Person;
 use processes::{Role, Watch};
 use support::model::Model;
 use support::{Sandbox, looping};
+use user::User;
 
 /// The body of every planted secret.
 const SECRET: &str = "Zq7Lm2Xw9Rt4Vb6Nc8Kd1Hf3Jg5Ps0YaEuTi";
 const POLL: Duration = Duration::from_millis(40);
 const STALL: Duration = Duration::from_secs(180);
-/// A tick whose last hook was killed may leave no end in the journal, so the person asks for another.
+/// A tick whose last hook was killed may leave no end in the journal, so the user asks for another.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(40);
 /// `start` may give up this soon after its client was killed: at its launch, or once too often.
 const GIVES_UP_WITHIN: Duration = Duration::from_secs(30);
@@ -55,7 +55,7 @@ struct Soak {
     ticks_begun: Counter,
     ticks_ended: Counter,
     client_killed_at: Option<Instant>,
-    person: Person,
+    user: User,
     watch: Watch,
     project: Sandbox,
     rng: Rng,
@@ -103,7 +103,7 @@ fn main() {
             println!("{} ticks after {} s", soak.ticks(), start.elapsed().as_secs());
         }
     }
-    soak.person.finish();
+    soak.user.finish();
     soak.project.scaffold(&["stop"]).ok();
     assert!(soak.owner.exits_successfully(), "{}", soak.owner.output());
 
@@ -120,7 +120,7 @@ impl Soak {
         project.configure("context.rotate_after", "3");
         project.configure("git.push", "true");
         project.commit("Allow a long night", 0.0);
-        person::set_up_repository(&project);
+        user::set_up_repository(&project);
         agent::plant_secrets(&mut project);
         Self {
             mode,
@@ -129,7 +129,7 @@ impl Soak {
             ticks_begun: Counter::default(),
             ticks_ended: Counter::default(),
             client_killed_at: None,
-            person: Person::new(&project, rng.fork()),
+            user: User::new(&project, rng.fork()),
             watch: Watch::new(&project),
             project,
             rng,
@@ -166,13 +166,13 @@ impl Soak {
         self.count_ticks();
         let (begun, ended, start) = (self.ticks(), self.ticks_ended.total, Instant::now());
         let mut asked = start;
-        self.person.ask_for_tick();
+        self.user.ask_for_tick();
         while self.ticks() == begun || self.ticks_ended.total == ended {
             std::thread::sleep(POLL);
-            self.person.carry_on();
+            self.user.advance();
             assert!(start.elapsed() < STALL, "tick {} stalled:\n{}", begun + 1, self.owner.output());
             if asked.elapsed() > ASK_AGAIN_AFTER {
-                self.person.ask_for_tick();
+                self.user.ask_for_tick();
                 asked = Instant::now();
             }
             for (role, pids) in self.watch.look() {

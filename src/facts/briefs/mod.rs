@@ -183,7 +183,7 @@ pub fn signature(project: &Project) -> Option<(String, SystemTime)> {
     files.retain(list::Listed::is_brief);
     let last_write = files.iter().filter_map(|file| file.metadata.modified().ok()).max()?;
     let stamps: String = files.iter().map(|file| format!("{}\0{}\0", file.name, stamp(&file.metadata))).collect();
-    Some((text::digest(stamps), last_write.min(SystemTime::now())))
+    Some((text::digest(stamps), last_write))
 }
 
 /// The start of each text or Word brief: prose first, then those nearest the top of data_lake/, so that many images or

@@ -89,7 +89,7 @@ fn writes_that_fail_part_way_lose_nothing() {
         assert_eq!(session.head(), head);
         session.assert_clean();
         if round > 1 {
-            assert_has(&session.trouble("log"), ["free space", "File too large"][round - 2]);
+            assert_has(&session.alert("log"), ["free space", "File too large"][round - 2]);
         }
         session.turn("there is room again");
         session.assert_logged();
@@ -154,5 +154,5 @@ fn a_transcript_that_is_no_file_is_named_and_the_others_go_on() {
     nix::unistd::mkfifo(&odd.transcript, nix::sys::stat::Mode::S_IRWXU).unwrap();
     session.turn("one");
     assert_has(&session.log(), "one");
-    assert_has(&session.trouble("log"), "s2.jsonl");
+    assert_has(&session.alert("log"), "s2.jsonl");
 }

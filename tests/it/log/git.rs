@@ -69,7 +69,7 @@ fn a_lock_is_left_alone_and_a_skipped_tick_catches_up() {
 }
 
 #[test]
-fn a_lock_that_is_held_for_a_moment_as_we_land_is_no_trouble() {
+fn a_lock_that_is_held_for_a_moment_during_our_commit_raises_no_alert() {
     let session = Session::new();
     let wrapper = r#"case "$*" in *--index-info*) mkdir ~/met 2>/dev/null && touch .git/index.lock ;; esac
         "$git" "$@"; code=$?; rm -f .git/index.lock; exit $code"#;

@@ -68,7 +68,7 @@ fn the_log_waits_while_the_settings_cannot_be_read() {
     session.write(".scaffold/config.toml", "format = 1\n[log]\nredact = ['ACME-\\d+'\n");
     session.turn("ACME-1234");
     assert_eq!(holders(&session, "", "ACME-1234"), [""; 0]);
-    assert_has(&session.trouble("log"), "config.toml");
+    assert_has(&session.alert("log"), "config.toml");
     session.write(".scaffold/config.toml", "format = 1\n[log]\nredact = ['ACME-\\d+']\n");
     session.stop();
     session.assert_logged();

@@ -108,7 +108,7 @@ impl Session {
     }
 
     /// What stands against the `log` or the `push`, or nothing.
-    fn trouble(&self, kind: &str) -> String {
+    fn alert(&self, kind: &str) -> String {
         self.loop_state()["alerts"][kind]["what"].as_str().unwrap_or("").into()
     }
 
@@ -126,7 +126,7 @@ impl Session {
     /// HEAD holds every line once and in order, and nothing is left over.
     #[track_caller]
     fn assert_logged(&self) {
-        assert_eq!(self.trouble("log"), "");
+        assert_eq!(self.alert("log"), "");
         assert_eq!(ids(&self.log()), *self.said.borrow());
         self.assert_clean();
     }

@@ -82,7 +82,7 @@ fn a_remote_that_wants_a_password_gets_no_prompt() {
     sandbox.configure("git.push", "true");
     let session = Session::start(sandbox, "s1");
     session.turn("one");
-    assert_has(&session.trouble("push"), "Username");
+    assert_has(&session.alert("push"), "Username");
     assert!(!session.home().join("asked").exists());
     server.unblock();
 }
@@ -98,13 +98,13 @@ fn a_secret_in_the_remotes_refusal_is_redacted() {
 }
 
 #[test]
-fn with_no_remote_the_mend_is_named() {
+fn with_no_remote_the_fix_is_named() {
     let session = Session::new();
     session.configure("git.push", "true");
     session.turn("one");
     session.assert_logged();
-    assert_has(&session.trouble("push"), "git remote add origin");
+    assert_has(&session.alert("push"), "git remote add origin");
     session.configure("git.push", "false");
     session.stop();
-    assert_eq!(session.trouble("push"), "");
+    assert_eq!(session.alert("push"), "");
 }

@@ -73,7 +73,7 @@ mod released {
 }
 
 struct Job {
-    /// The person's clone, from which they push.
+    /// The user's clone, from which they push.
     project: Sandbox,
     remote: Sandbox,
 }

@@ -33,7 +33,7 @@ impl Strict {
                 refused.lock().unwrap().push(rule.clone());
                 return error(400, "invalid_request_error", &rule);
             }
-            // This refusal is expected after a fold, and the proxy's second try must mend it.
+            // This refusal is expected after a fold, and the proxy's second try must fix it.
             let (thoughts, prefix) = api::prefixes(request);
             if request["thinking"]["type"] == "adaptive" && !thoughts.iter().all(|thought| signed.contains(thought)) {
                 return error(400, "invalid_request_error", "The block is bound to a different conversation.");

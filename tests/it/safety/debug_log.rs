@@ -14,7 +14,7 @@ fn fail_a_push(project: &Sandbox) {
     project.write("table.txt", "Parsed.\n");
     project.commit("Add the table", 0.0);
     project.settle();
-    assert_has(&project.troubles(), "has expired");
+    assert_has(&project.alerts(), "has expired");
 }
 
 #[test]

@@ -93,7 +93,7 @@ fn assert_log_is_committed_despite(module: &str, arguments: &[&str]) {
     let entry = format!("'{}' -m pre_commit_hooks.{module}", tool("cache/pre-commit/bin/python").display());
     install_pre_commit(&project, "pre-commit", json!({"entry": entry, "args": arguments, "types": ["text"]}));
     run_tick(&project);
-    assert!(project.committed_log().contains("Parsed."), "no log: {}", project.troubles());
+    assert!(project.committed_log().contains("Parsed."), "no log: {}", project.alerts());
     assert_eq!(project.git(&["status", "--porcelain"]), "");
 
     project.write("theirs.txt", "A line that ends in spaces.  \n".repeat(200));
@@ -201,7 +201,7 @@ fn a_pre_push_hook_sees_the_pushed_files_and_can_refuse_them() {
     let before = remote.git(&["rev-parse", "main"]);
     run_tick(&project);
     assert_eq!(remote.git(&["rev-parse", "main"]), before);
-    assert_has(&project.troubles(), "push");
+    assert_has(&project.alerts(), "push");
     let hook_directory = project.read(project.home().join("hook-ran"));
     assert_ne!(hook_directory.trim_end(), project.dir.to_str().unwrap(), "the hook ran in the live work tree");
 

@@ -56,7 +56,7 @@ impl Sandbox {
     }
 
     /// The active alerts, as JSON.
-    pub fn troubles(&self) -> String {
+    pub fn alerts(&self) -> String {
         self.loop_state()["alerts"].to_string()
     }
 }

@@ -10,14 +10,14 @@ use crate::support::{Run, Sandbox, tool};
 
 /// In HOME, as are the next two: a line for each save that was undone.
 pub const LOST_SAVES: &str = "lost-saves";
-/// A line for each `git clean`, by the person or the agent.
+/// A line for each `git clean`, by the user or the agent.
 pub const CLEANS: &str = "cleans";
 /// A line for each run of the pre-commit framework's hook: its stage and its working directory.
 pub const HOOK_RUNS: &str = "hook-runs";
 /// Briefs are spared, since one that is not committed yet would be deleted like any other file.
 pub const CLEAN: &str = "git clean -qfdx -e /data_lake; echo >> ~/cleans";
 
-/// Commits in the main checkout skip the hook, so only scaffold could make it stash the person's saves.
+/// Commits in the main checkout skip the hook, so only scaffold could make it stash the user's saves.
 /// A command that meets another's lock is typed again.
 const COMMIT: &str = r#"
 for _ in $(seq 100); do
@@ -77,7 +77,7 @@ pub fn set_up_repository(project: &Sandbox) {
     }
 }
 
-pub struct Person {
+pub struct User {
     project: Sandbox,
     rng: Rng,
     busy: Option<Child>,
@@ -86,7 +86,7 @@ pub struct Person {
     pub drafts: usize,
 }
 
-impl Person {
+impl User {
     pub fn new(project: &Sandbox, rng: Rng) -> Self {
         Self { project: project.clone(), rng, busy: None, notes: 0, briefs: 0, drafts: 0 }
     }
@@ -103,7 +103,7 @@ impl Person {
     }
 
     /// Starts on the next thing, after a pause, once the last is done.
-    pub fn carry_on(&mut self) {
+    pub fn advance(&mut self) {
         if self.busy.as_mut().is_some_and(|child| child.try_wait().unwrap().is_none()) {
             return;
         }
@@ -120,13 +120,13 @@ impl Person {
             6 => (CLEAN.into(), 0),
             _ => (format!("{}{OR_ABORT}", self.rng.choice(REBASES).unwrap()), 0),
         };
-        let script = format!("exec >>../person.log 2>&1; sleep {:.2}\n{work}", self.rng.f64() * 4.0);
-        let mut command = self.project.command("sh", &["-c", &script, "person", &number.to_string()]);
+        let script = format!("exec >>../user.log 2>&1; sleep {:.2}\n{work}", self.rng.f64() * 4.0);
+        let mut command = self.project.command("sh", &["-c", &script, "user", &number.to_string()]);
         self.busy = Some(command.stdin(Stdio::null()).spawn().unwrap());
     }
 
     pub fn finish(&mut self) {
         let is_done = self.busy.take().is_none_or(|mut child| child.wait().unwrap().success());
-        assert!(is_done, "the person is stuck: see {}", self.project.path("../person.log").display());
+        assert!(is_done, "the user is stuck: see {}", self.project.path("../user.log").display());
     }
 }
