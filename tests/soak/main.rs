@@ -124,7 +124,7 @@ impl Soak {
         agent::plant_secrets(&mut project);
         Self {
             mode,
-            owner: Owner::launch(&project, mode),
+            owner: Owner::launch(&project, mode, None),
             former_owners: Vec::new(),
             ticks_begun: Counter::default(),
             ticks_ended: Counter::default(),
@@ -211,7 +211,7 @@ impl Soak {
     }
 
     fn replace_owner(&mut self) {
-        let next = Owner::launch(&self.project, self.mode);
+        let next = Owner::launch(&self.project, self.mode, Some(self.owner.pid()));
         self.former_owners.push(std::mem::replace(&mut self.owner, next));
         self.owner_memory.clear();
     }

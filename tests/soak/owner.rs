@@ -27,13 +27,15 @@ pub enum Owner {
 }
 
 impl Owner {
-    pub fn launch(project: &Sandbox, mode: Mode) -> Self {
+    /// For a moment after the launch, `status` may still name the `previous` owner.
+    pub fn launch(project: &Sandbox, mode: Mode, previous: Option<u32>) -> Self {
         if mode == Mode::Run {
             return Self::Run(project.spawn(&["run"]));
         }
         let running_pid = || {
             let status = project.scaffold(&["status", "--json"]).json();
-            status["loop"]["pid"].as_u64().filter(|_| status["loop"]["state"] == "running")
+            let pid = status["loop"]["pid"].as_u64().filter(|_| status["loop"]["state"] == "running");
+            pid.filter(|pid| Some(*pid as u32) != previous)
         };
         let (terminal, mut pid) = (Terminal::open(project, "sh", &["-c", START, BINARY]), None);
         let has_started = eventually(|| {
