@@ -34,7 +34,8 @@ pub fn push(repo: &Repo, head: &Head, scratch: &Path) -> Result<()> {
 
     // The only hook that git finds is ours, which runs the user's pre-push away from the work tree.
     let (users_hook, hooks) = (repo.hooks_folder()?.join("pre-push"), scratch.join("hooks"));
-    if sys::fs::is_executable(&users_hook) {
+    let has_hook = sys::fs::is_executable(&users_hook);
+    if has_hook {
         sys::fs::replace(&hooks.join("pre-push"), include_bytes!("../../hooks/pre-push"), 0o700)?;
     }
     let settings =
@@ -63,6 +64,9 @@ pub fn push(repo: &Repo, head: &Head, scratch: &Path) -> Result<()> {
     };
     let hint = match cause.contains("[rejected]") {
         true => "the remote has commits that this branch lacks: merge them with `git pull --no-rebase`",
+        false if has_hook => {
+            "check that `git push` works here without prompting; pre-push runs in a temporary checkout with no submodules"
+        }
         false => "check that `git push` works here without prompting",
     };
     Err(user_error(format!("cannot push {branch} to {remote}: {cause}"), hint))

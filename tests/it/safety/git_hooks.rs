@@ -210,3 +210,45 @@ fn a_pre_push_hook_sees_the_pushed_files_and_can_refuse_them() {
     run_tick(&project);
     assert_eq!(remote.git(&["rev-parse", "main"]), project.git(&["rev-parse", "HEAD"]));
 }
+
+#[test]
+fn a_pre_push_hook_cannot_take_the_users_stash_or_move_their_branch() {
+    let model = Model::playing([]);
+    let project = with_users_files(&model);
+    let remote = add_remote(&project);
+    project.write("draft.txt", DRAFT);
+    project.git(&["stash", "-q"]);
+    let hook = "git stash -q --keep-index; git stash pop -q; touch stamp; git add stamp; git commit -qm Stamp; touch ~/hook-ran";
+    project.script(".git/hooks/pre-push", hook);
+    run_tick(&project);
+    assert!(hook_ran(&project));
+    assert_eq!(project.git(&["show", "stash:draft.txt"]), DRAFT.trim_end());
+    assert_lacks(&project.git(&["log", "--format=%s"]), "Stamp");
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
+    assert_eq!(remote.git(&["rev-parse", "main"]), project.git(&["rev-parse", "HEAD"]));
+}
+
+#[test]
+fn a_pre_push_hook_finds_a_clean_tree_with_the_ignored_files_the_config_and_the_refs() {
+    let model = Model::playing([]);
+    let project = working(&model);
+    project.write(".gitignore", project.read(".gitignore") + "node_modules/\n.env\n");
+    project.commit("Ignore more", 0.0);
+    project.write("node_modules/linter/index.js", "");
+    project.write(".env", "");
+    let remote = add_remote(&project);
+    project.git(&["remote", "set-head", "origin", "main"]);
+    project.git(&["config", "team.checks", "strict"]);
+    let hook = r#"set -e
+        test -z "$(git status --porcelain)"
+        test -f node_modules/linter/index.js
+        test -f .env
+        test "$(git config team.checks)" = strict
+        test "$(git symbolic-ref --short refs/remotes/origin/HEAD)" = origin/main
+        test -n "$(git log --oneline @{upstream}..)"
+        touch ~/hook-ran"#;
+    project.script(".git/hooks/pre-push", hook);
+    run_tick(&project);
+    assert!(hook_ran(&project), "{}", project.alerts());
+    assert_eq!(remote.git(&["rev-parse", "main"]), project.git(&["rev-parse", "HEAD"]));
+}
