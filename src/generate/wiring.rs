@@ -10,6 +10,7 @@ use crate::agent::{self, SettingsEdit};
 use crate::error::OrLog;
 use crate::store::{Project, SHIM, registry};
 use crate::sys::{self, process};
+use crate::transcript::sources;
 
 const SHIM_TEXT: &str = include_str!("../../hooks/hook");
 
@@ -33,7 +34,8 @@ pub fn repair_wiring(project: &Project) -> Result<()> {
 /// Sets up what a loop needs in any clone. It writes only what git ignores.
 pub fn prepare(project: &Project) -> Result<()> {
     if !project.local(".gitignore").exists() {
-        crate::transcript::sources::prepare_local(project)?;
+        sources::apply_purge(project).or_log("check for a purged session");
+        sources::prepare_local(project)?;
     }
     link_binary(project).with_context(|| format!("cannot write {}", project.local("bin").display()))?;
     exclude_parent_instructions(project)?;

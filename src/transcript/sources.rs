@@ -11,6 +11,7 @@ use super::names;
 use super::recovery::RECENT_PARTS;
 use crate::agent::{self, context};
 use crate::model::transcript::{TICK_RECORD, TickRecord};
+use crate::store::messages;
 use crate::store::{Key, Project, Transaction};
 use crate::{sys, text};
 
@@ -118,19 +119,28 @@ pub(super) fn forget_quiet(project: &Project, now: DateTime<Utc>) -> Result<()> 
 }
 
 /// After the purge recipe, drops all that the store holds of sessions whose transcripts were deleted.
-pub(super) fn apply_purge(project: &Project) -> Result<()> {
+pub fn apply_purge(project: &Project) -> Result<()> {
     if project.local(PURGE_MARKER).exists() {
         return Ok(());
     }
-    if project.local(".gitignore").exists() {
+    // `git clean` removes the marker too. The recipe then shows only as a transcript missing from a folder that remains.
+    let is_certain = project.local(".gitignore").exists();
+    let is_purged = |session: &str, source: &Source| {
+        let was_read = source.positions.values().any(|position| position.offset > 0);
+        !agent::locate_transcript(session, &source.path).exists()
+            && (is_certain || (was_read && source.path.parent().is_some_and(Path::exists)))
+    };
+    if is_certain || project.store().get(&SOURCES)?.iter().any(|(session, source)| is_purged(session, source)) {
         project.store().write(|transaction| {
             let sources = transaction.update(&SOURCES, |sources| {
-                sources.retain(|session, source| agent::locate_transcript(session, &source.path).exists());
+                sources.retain(|session, source| !is_purged(session, source));
                 sources.clone()
             })?;
             let chunks = transaction.chunks()?;
             let mut purged = chunks.iter().filter(|chunk| !sources.contains_key(names::split(&chunk.stream).0));
             purged.try_for_each(|chunk| transaction.remove_chunk(chunk))?;
+            // The next session would be reminded of these, and would log them again.
+            transaction.put(&messages::RECENT, &Vec::new())?;
             transaction.put(&RECENT_PARTS, &Default::default())
         })?;
     }

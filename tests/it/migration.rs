@@ -312,3 +312,15 @@ fn the_released_purge_recipe_removes_waiting_lines_of_a_new_session() {
     fs::remove_file(project.path(".git/MERGE_HEAD")).unwrap();
     assert_purges(&project, SESSION, text);
 }
+
+#[test]
+fn the_released_purge_recipe_works_after_git_clean_and_removes_the_users_message() {
+    let (mut project, text) = (Sandbox::project(), "The password is swordfish.");
+    project.set("SCAFFOLD_BIN", BINARY);
+    project.write(".git/MERGE_HEAD", project.git(&["rev-parse", "HEAD"]));
+    project.hook("UserPromptSubmit", json!({"prompt": text})).ok();
+    turn(&project, SESSION, text);
+    fs::remove_file(project.path(".git/MERGE_HEAD")).unwrap();
+    project.git(&["clean", "-qfdx"]);
+    assert_purges(&project, SESSION, text);
+}
