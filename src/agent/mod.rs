@@ -64,6 +64,8 @@ pub trait Agent: Sync {
     fn structural_fields(&self) -> &'static [&'static str];
     /// Searches the client's own folders.
     fn find_transcript(&self, session: &str) -> Option<PathBuf>;
+    /// The transcripts of all sessions that ran in `root`, without those of their subagents.
+    fn project_transcripts(&self, root: &Path) -> Vec<PathBuf>;
     /// The transcripts of a session's subagents, each with its name.
     fn subagent_transcripts(&self, transcript: &Path) -> Vec<(String, PathBuf)>;
     /// The transcript of one subagent, by the id that its hooks are given.

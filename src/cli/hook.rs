@@ -59,6 +59,9 @@ pub fn run(args: Args, dir: Option<PathBuf>) -> ExitCode {
     if let Err(error) = result {
         hook::report_error(&dispatcher, &event, &error);
         out::error(&error);
+        if matches!(Job::named(&event), Some(Job::Notify | Job::MonitorOwner)) {
+            dispatcher.notify_if_damaged();
+        }
     }
     ExitCode::SUCCESS
 }

@@ -11,7 +11,7 @@ use chrono::{DateTime, Local, Utc};
 use super::out::{self, BAD, DIM, GOOD, WARN, say};
 use super::when;
 use crate::dispatch::{Dispatcher, owner};
-use crate::error::user_error;
+use crate::error::{OrLog, user_error};
 use crate::model::Mode;
 use crate::model::clock::{SystemClock, time_of_day};
 use crate::runner::headless::{Report, TickResult};
@@ -41,7 +41,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let project = super::current_project()?;
-    let (config, client) = preflight(&project)?;
+    let (config, client) = preflight(&project).inspect_err(|error| {
+        if args.once || !out::is_interactive() {
+            Dispatcher::new(&project, &SystemClock).notify_launch_error(error).or_log("notify a failed launch");
+        }
+    })?;
     if args.detach {
         return detach(&project, &config, args.until);
     }

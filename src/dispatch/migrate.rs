@@ -166,6 +166,12 @@ fn import_file(
     Ok(())
 }
 
+/// For a rebuilt store, which must not take the outdated files of an earlier run for new ones.
+pub fn mark_carried_as_imported(project: &Project, transaction: &Transaction) -> Result<()> {
+    let digest = |name: &str| Some((name.to_owned(), text::digest(fs::read(project.local(name)).ok()?)));
+    transaction.put(&DIGESTS, &CARRIED.into_iter().filter_map(digest).collect())
+}
+
 /// Writes the files that a workflow carries to its next run.
 pub fn export(dispatcher: &Dispatcher) -> Result<()> {
     let project = &dispatcher.project;

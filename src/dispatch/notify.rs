@@ -13,12 +13,14 @@ use crate::engine::Input;
 use crate::error::{self, OrLog};
 use crate::model::{Notification, Topic};
 use crate::sys::{self, process};
-use crate::{text, transcript};
+use crate::{store, text, transcript};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// A background process waits for a retry that is due this soon. Later ones go with a tick.
 const LONGEST_WAIT_FOR_RETRY: TimeDelta = TimeDelta::minutes(15);
-const STORE_ERROR_MARKER: &str = "store-error-notified";
+/// Two, so that a passing error does not silence later damage.
+const STORE_ERROR_MARKERS: [&str; 2] = ["store-error-notified", "store-damage-notified"];
+const DAMAGE_RETRY_SECONDS: [u64; 8] = [0, 5, 10, 20, 40, 80, 160, 320];
 
 impl Dispatcher<'_> {
     /// Sends what is due, and leaves any retries to a background job.
@@ -70,21 +72,57 @@ impl Dispatcher<'_> {
         Ok(None)
     }
 
+    /// For a loop that nobody is watching. The error is notified once, until a launch succeeds.
+    pub fn notify_launch_error(&self, error: &anyhow::Error) -> Result<()> {
+        if self.config.notify.command.is_none() {
+            return Ok(());
+        }
+        self.apply(Input::LaunchFailed(self.redact(&error::describe(error))))?;
+        self.notify()
+    }
+
     /// For a store that cannot hold the notification. It is sent once, until [`Self::forget_store_error`].
     pub fn notify_store_error(&self, error: &anyhow::Error) {
-        let marker = self.project.local(STORE_ERROR_MARKER);
-        let Some(command) = self.config.notify.command.as_ref().filter(|_| !marker.exists()) else { return };
-        let message = self.redact(&format!("the loop cannot run: {}", error::describe(error)));
-        let notification = Notification { topic: Topic::LoopFailed, message, at: self.clock.now() };
-        if self.run_notify_command(command, &notification).or_log("send a notification").is_some()
-            && self.project.has_shim()
-        {
-            sys::fs::open_append(&marker).or_log("record a notification");
+        // After any other error the loop keeps polling, which retries it.
+        if self.send_store_error(error).or_log("send a notification").is_none() && store::is_damage(error) {
+            Job::Notify.spawn(&self.project).or_log("retry a notification");
         }
     }
 
+    /// For a background job that failed. If the store is damaged, the notification is retried until it is sent.
+    pub fn notify_if_damaged(&self) {
+        let store = self.project.store();
+        for seconds in DAMAGE_RETRY_SECONDS {
+            std::thread::sleep(Duration::from_secs(seconds));
+            let damage =
+                store.verify().and(self.state()).err().filter(|it| store::is_damage(it) && store.dir().exists());
+            if damage.is_none_or(|error| self.send_store_error(&error).or_log("send a notification").is_some()) {
+                return;
+            }
+        }
+    }
+
+    fn send_store_error(&self, error: &anyhow::Error) -> Result<()> {
+        let Some(command) = &self.config.notify.command else { return Ok(()) };
+        let path = self.project.local(STORE_ERROR_MARKERS[usize::from(store::is_damage(error))]);
+        let may_mark = self.project.has_shim() || path.exists();
+        let marker = may_mark.then(|| sys::fs::open_append(&path).or_log("record a notification")).flatten();
+        // A marker that is not empty means "sent". Setting its length needs no free disk space.
+        if let Some(marker) = &marker
+            && marker.lock().and_then(|()| marker.metadata())?.len() > 0
+        {
+            return Ok(());
+        }
+        let message = self.redact(&format!("the loop cannot run: {}", error::describe(error)));
+        let notification = Notification { topic: Topic::LoopFailed, message, at: self.clock.now() };
+        self.run_notify_command(command, &notification).map_err(anyhow::Error::msg)?;
+        Ok(marker.map_or(Ok(()), |marker| marker.set_len(1))?)
+    }
+
     pub fn forget_store_error(&self) {
-        sys::fs::remove(&self.project.local(STORE_ERROR_MARKER)).or_log("forget an old error");
+        for name in STORE_ERROR_MARKERS {
+            sys::fs::remove(&self.project.local(name)).or_log("forget an old error");
+        }
     }
 
     fn run_notify_command(&self, line: &str, Notification { topic, message, at }: &Notification) -> Result<(), String> {

@@ -58,7 +58,7 @@ impl Transition<'_> {
     /// Runs after every input, so an alert that was raised before `notify.command` was set is sent too.
     pub fn notify_alerts(&mut self) {
         if self.context.config.notify.command.is_none() {
-            return;
+            return self.clear(AlertKind::Notify);
         }
         let mut due = Vec::new();
         for (kind, alert) in self.state.alerts.iter_mut().filter(|(_, alert)| !alert.notified) {

@@ -8,13 +8,20 @@ use super::format1::Released;
 use super::state::{ActiveLoop, Phase, Session};
 use super::transition::Transition;
 use crate::model::journal::Event;
-use crate::model::reason::{EndReason, SkipReason};
+use crate::model::reason::EndReason;
 use crate::model::{AlertKind, Meter, Mode, Owner, Topic};
 
+const LAUNCH_FAILURE: &str = "launch";
+
 impl Transition<'_> {
+    pub fn fail_launch(&mut self, error: &str) {
+        self.raise_for_cause(AlertKind::Loop, &format!("the loop cannot start: {error}"), LAUNCH_FAILURE);
+    }
+
     pub fn start_loop(&mut self, owner: Owner, until: Option<DateTime<Utc>>, is_single_tick: bool) {
         self.end_loop(EndReason::OwnerDied);
         self.abandon_turn();
+        self.state.alerts.retain(|_, alert| alert.cause != LAUNCH_FAILURE);
         // A new launch may have new credentials. A scheduler's launches keep every other back-off.
         self.state.set_phase_if(|phase| matches!(phase, Phase::NeedsSignIn { .. }), Phase::Idle);
         if !is_single_tick {
@@ -95,18 +102,18 @@ impl Transition<'_> {
         }
     }
 
-    pub fn poll(&mut self, has_new_brief: bool, has_files: bool) {
+    pub fn poll(&mut self, has_new_brief: bool, missing_hooks: Option<String>) {
         let (now, schedule) = (self.context.now, &self.context.config.r#loop.schedule);
         if let Some(active) = self.state.active.as_mut().filter(|active| active.schedule != *schedule) {
             (active.schedule, active.next_slot) = (schedule.clone(), self.context.slot_after(now));
         }
         let is_wait_over = self.state.wake_time().is_some_and(|at| at <= now);
         self.state.set_phase_if(|_| is_wait_over, Phase::Idle);
-        let files_are_back = has_files && self.state.alerts.remove(&AlertKind::Checkout).is_some();
-        if !has_files {
-            self.raise(AlertKind::Checkout, &SkipReason::FilesMissing.describe(now, self.context.calendar));
+        let hooks_are_back = missing_hooks.is_none() && self.state.alerts.remove(&AlertKind::Checkout).is_some();
+        if let Some(cause) = missing_hooks {
+            self.raise(AlertKind::Checkout, &cause);
         }
-        if (is_wait_over || has_new_brief || files_are_back) && self.state.wanted_since().is_none() {
+        if (is_wait_over || has_new_brief || hooks_are_back) && self.state.wanted_since().is_none() {
             self.want_tick();
         }
     }

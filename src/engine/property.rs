@@ -35,7 +35,7 @@ fn action() -> impl Strategy<Value = Action> {
     use {Failure::*, TickSource::*};
     let ends =
         vec![EndReason::Stopped, EndReason::Deadline, EndReason::SingleTick, EndReason::Error("it broke".into())];
-    let poll = Input::Poll { has_new_brief: true, has_files: true };
+    let poll = Input::Poll { has_new_brief: true, missing_hooks: None };
     let plain =
         vec![Input::Pause, Input::Resume, Input::Resume, Input::Stop, Input::TurnAbandoned, Input::StepStarting, poll];
     prop_oneof![

@@ -37,6 +37,8 @@ pub enum Input {
         is_single_tick: bool,
     },
     LoopEnded(EndReason),
+    /// A check before the start failed, with nobody there to see the error.
+    LaunchFailed(String),
     /// Noticed by a process that does not take the loop over.
     OwnerDied {
         token: String,
@@ -44,7 +46,8 @@ pub enum Input {
     /// Sent by the owner several times a second.
     Poll {
         has_new_brief: bool,
-        has_files: bool,
+        /// Why the client cannot run our hooks, if it cannot.
+        missing_hooks: Option<String>,
     },
     ClientLaunched {
         mark: String,
@@ -138,6 +141,7 @@ impl Input {
                 | TurnEnded { .. }
                 | TurnAbandoned
                 | CostReported { .. }
+                | Recovered { .. }
         )
     }
 }

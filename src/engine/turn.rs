@@ -65,7 +65,7 @@ impl Transition<'_> {
                 }
                 self.fail_tick(&error, progress);
             }
-            (Some(error), None) if error.kind == Failure::BudgetSpent => self.raise(AlertKind::Budget, &error.message),
+            (Some(error), None) if error.kind == Failure::BudgetSpent => self.raise_budget(&error.message),
             (Some(_), None) => {}
         }
         self.put_messages_back();
@@ -114,12 +114,21 @@ impl Transition<'_> {
                     "Sign in again or renew the key, then run `scaffold resume`. Until then it is retried hourly.";
                 self.raise(AlertKind::SignIn, &format!("{reason}. {fix}"));
             }
-            Failure::BudgetSpent => self.raise(AlertKind::Budget, &reason),
+            Failure::BudgetSpent => self.raise_budget(&reason),
             kind => {
-                self.raise_for_cause(AlertKind::Loop, &format!("the last tick failed: {reason}"), &format!("{kind:?}"))
+                // Unclassified failures differ by their opening clause. The rest may vary, as an id does.
+                let clause = reason.split([':', '(', '.']).next().filter(|_| kind == Failure::Other);
+                let cause = format!("{kind:?}{}", clause.unwrap_or_default());
+                self.raise_for_cause(AlertKind::Loop, &format!("the last tick failed: {reason}"), &cause)
             }
         }
         self.record(Event::TickFailed { reason });
+    }
+
+    /// The day's budget is notified even if a tick's was just before.
+    fn raise_budget(&mut self, text: &str) {
+        let cause = if self.state.spent_day_budget(self.context).is_some() { "" } else { "tick" };
+        self.raise_for_cause(AlertKind::Budget, text, cause);
     }
 
     /// After `count` bad ticks in a row, waits for the next slot, the second, the fourth and so on.

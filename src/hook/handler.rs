@@ -8,7 +8,7 @@ use crate::cues::{self, CueEvent, Moment};
 use crate::dispatch::Dispatcher;
 use crate::dispatch::owner::{self, Liveness};
 use crate::engine::{Input, State};
-use crate::error::OrLog;
+use crate::error::{self, OrLog};
 use crate::facts::Facts;
 use crate::model::{AlertKind, HookPayload, HookReply, Mode, Owner, ToolCall};
 use crate::store::Project;
@@ -115,5 +115,19 @@ impl<'a> Handler<'a> {
     pub fn watch_transcript(&self) -> Result<()> {
         let Some(path) = &self.payload.transcript else { return Ok(()) };
         transcript::sources::watch(self.project(), &self.payload.session, path, self.facts.now)
+    }
+
+    /// A later error must not discard what `fill` has added, since a message is taken from the store only once.
+    pub fn build_reply(&self, fill: impl FnOnce(&mut HookReply) -> Result<()>) -> Result<HookReply> {
+        let mut reply = HookReply::default();
+        match fill(&mut reply) {
+            Err(error) if !reply.context.is_empty() => {
+                let text = format!("a hook's reply was incomplete: {}", error::describe(&error));
+                log::error!("{text}");
+                self.dispatcher.raise(AlertKind::Hook, &text).or_log("report an incomplete reply");
+                Ok(reply)
+            }
+            result => result.map(|()| reply),
+        }
     }
 }

@@ -11,10 +11,10 @@ mod turn_end;
 
 use anyhow::Result;
 
-use crate::dispatch::Dispatcher;
+use crate::dispatch::{Dispatcher, migrate};
 use crate::engine::State;
 use crate::error::{self, OrLog};
-use crate::model::{AlertKind, HookEvent, HookPayload, HookReply};
+use crate::model::{AlertKind, HookEvent, HookPayload, HookReply, Mode};
 use crate::sys::process::LOOP_MARK;
 use crate::{agent, cues, facts, text, transcript};
 use cues::Moment;
@@ -62,7 +62,7 @@ fn reply(handler: &Handler) -> Result<HookReply> {
         HookEvent::Prompt(text) => handler.prompt(text),
         HookEvent::BackgroundReport(text) => handler.background_report(text),
         HookEvent::BeforeStep(step) => handler.before_step(step),
-        HookEvent::AfterStep(step) => handler.after_step(step),
+        HookEvent::AfterStep(step) => handler.build_reply(|reply| handler.after_step(reply, step)),
         HookEvent::PermissionAsked(step) => Ok(handler.permission_asked(step)),
         HookEvent::PermissionDenied(step) => handler.record_declined(step).map(silent),
         HookEvent::Dialog(message) => handler.dialog(message).map(silent),
@@ -85,10 +85,12 @@ fn reply_without_store(dispatcher: &Dispatcher, payload: &HookPayload, error: &a
         transcript::sources::note(&dispatcher.project, &payload.session, path).or_log("note the transcript");
     }
     let (cause, is_in_loop) = (dispatcher.redact(&error::describe(error)), std::env::var_os(LOOP_MARK).is_some());
+    // A `run` of format 1 has given its client the budget, so its turn may finish.
+    let is_old_run = || migrate::old_owner(&dispatcher.project).is_some_and(|owner| owner.mode == Mode::Run);
     let handler = Handler::new(dispatcher, payload, State::default())?;
     Ok(match &payload.event {
         HookEvent::Prompt(text) if prompt::is_tick(text) => prompt::skipped(&cause),
-        HookEvent::BeforeStep(_) if is_in_loop => step::halted(&cause),
+        HookEvent::BeforeStep(_) if is_in_loop && !is_old_run() => step::halted(&cause),
         HookEvent::BeforeStep(step) => handler.cues_before(step)?,
         HookEvent::SessionStart { .. } | HookEvent::Prompt(_) | HookEvent::Stop { .. } => {
             HookReply { notices: vec![format!("scaffold: {cause}")], ..HookReply::default() }

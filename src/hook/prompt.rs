@@ -29,7 +29,9 @@ pub fn skipped(reason: &str) -> HookReply {
 
 impl Handler<'_> {
     pub fn prompt(&self, text: &str) -> Result<HookReply> {
-        let reply = self.watch_transcript().and_then(|()| if is_tick(text) { self.tick() } else { self.typed(text) });
+        let reply = self
+            .watch_transcript()
+            .and_then(|()| if is_tick(text) { self.tick() } else { self.build_reply(|reply| self.typed(reply, text)) });
         // An unchecked tick could spend past the budget.
         reply.or_else(|error| if is_tick(text) { Ok(self.failed_tick(&error)) } else { Err(error) })
     }
@@ -49,20 +51,16 @@ impl Handler<'_> {
         if is_tick { self.run_tick() } else { Ok(HookReply::default()) }
     }
 
-    fn typed(&self, prompt: &str) -> Result<HookReply> {
+    fn typed(&self, reply: &mut HookReply, prompt: &str) -> Result<()> {
         transcript::wait_for_publisher(self.project(), PUBLISHER_TIMEOUT);
         facts::briefs::guard(&self.facts)?;
-        let mut reply = HookReply::default();
         if self.is_interactive_loop() {
             self.dispatcher.send(Input::PromptTyped)?;
         }
         if self.is_addressed() {
-            self.add_messages(&mut reply)?;
+            self.add_messages(reply)?;
         }
-        self.add_cues(
-            &mut reply,
-            CueEvent { prompt: Some(prompt), interrupts: true, ..self.cue_event(Moment::Prompt) },
-        )?;
+        self.add_cues(reply, CueEvent { prompt: Some(prompt), interrupts: true, ..self.cue_event(Moment::Prompt) })?;
         if reply.refusal.is_none() && !prompt.trim().is_empty() && !prompt.starts_with('/') {
             // Cut after redacting, since half a secret is no longer recognised.
             let text = text::clip(&self.dispatcher.redact(&text::clip(prompt, MESSAGE_LIMIT * 4)), MESSAGE_LIMIT);
@@ -70,7 +68,7 @@ impl Handler<'_> {
                 .store()
                 .write(|transaction| transaction.remember_message(Message { at: self.facts.now, text }))?;
         }
-        Ok(reply)
+        Ok(())
     }
 
     fn tick(&self) -> Result<HookReply> {
@@ -98,8 +96,7 @@ impl Handler<'_> {
 
     fn run_tick(&self) -> Result<HookReply> {
         self.dispatcher.clear(AlertKind::Hook)?;
-        let mut reply = HookReply::default();
-        self.add_tick(&mut reply, None).map(|()| reply)
+        self.build_reply(|reply| self.add_tick(reply, None))
     }
 
     /// What a tick tells the agent, at a prompt or in mid-turn.

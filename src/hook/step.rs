@@ -47,19 +47,19 @@ impl Handler<'_> {
         Some(reason)
     }
 
-    pub fn after_step(&self, step: &ToolCall) -> Result<HookReply> {
-        let (mut reply, session) = (HookReply::default(), &self.payload.session);
+    pub fn after_step(&self, reply: &mut HookReply, step: &ToolCall) -> Result<()> {
+        let session = &self.payload.session;
         let is_owned = matches!(self.role, Role::Owned(_));
         if self.is_addressed() {
             let is_due = is_owned && self.state.is_slot_due(self.facts.now);
             if is_due && self.dispatcher.decide_tick(&self.facts, session, TickSource::MidTurn)?.is_none() {
                 reply.add_context(TICK);
-                self.add_tick(&mut reply, Some(step))?;
+                self.add_tick(reply, Some(step))?;
             } else if !self.state.waiting_messages().is_empty()
-                && let Some(messages) = self.add_messages(&mut reply)?
+                && let Some(messages) = self.add_messages(reply)?
             {
                 let event = CueEvent { prompt: Some(&messages), step: Some(step), ..self.cue_event(Moment::Prompt) };
-                self.add_cues(&mut reply, CueEvent { interrupts: true, ..event })?;
+                self.add_cues(reply, CueEvent { interrupts: true, ..event })?;
             }
         }
         facts::briefs::record_step(
@@ -68,7 +68,6 @@ impl Handler<'_> {
             step,
             is_owned || self.state.turn_session() == Some(session),
         )?;
-        self.add_cues(&mut reply, CueEvent { step: Some(step), ..self.cue_event(Moment::After) })?;
-        Ok(reply)
+        self.add_cues(reply, CueEvent { step: Some(step), ..self.cue_event(Moment::After) }).map(drop)
     }
 }

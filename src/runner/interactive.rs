@@ -103,7 +103,7 @@ impl Runner<'_> {
     }
 
     fn launch(&mut self, client: &Client, args: &[String], terminal: &SavedModes) -> Result<Next> {
-        while !self.dispatcher.project.has_shim() {
+        while self.missing_hooks().is_some() {
             self.dispatcher.clock.sleep(None);
             if let Err(reason) = self.poll() {
                 return Ok(Next::End(reason));
@@ -162,7 +162,7 @@ impl Runner<'_> {
                     "a question before its first session, such as whether to trust the folder".into(),
                 )),
             };
-            has_lost_hooks |= !self.dispatcher.project.has_shim();
+            has_lost_hooks |= self.missing_hooks().is_some();
             let next = match has_lost_hooks {
                 true => self.replace_hooks(state.is_between_turns(presence.as_ref())),
                 false => self.schedule_tick(cron, &state).map(|()| None),
@@ -176,13 +176,12 @@ impl Runner<'_> {
         }
     }
 
-    /// A checkout that removes our files unhooks the client, which may not recover when they return.
-    /// So we stop its ticks, enforce the budget from here, and relaunch it once the files are back.
+    /// A checkout or an edit that removes our hooks takes effect at once, and the client may not notice their return.
+    /// So we stop its ticks, enforce the budget from here, and relaunch it once the hooks are back.
     fn replace_hooks(&self, is_between_turns: bool) -> Result<Option<Next>> {
-        let project = &self.dispatcher.project;
-        agent::selected().remove_scheduled_tick(project.root())?;
+        agent::selected().remove_scheduled_tick(self.dispatcher.project.root())?;
         if is_between_turns {
-            return Ok(project.has_shim().then_some(Next::Relaunch(RotationReason::HooksLost, None)));
+            return Ok(self.missing_hooks().is_none().then_some(Next::Relaunch(RotationReason::HooksLost, None)));
         }
         let relaunch =
             |budget: Budget| Next::Relaunch(RotationReason::Failed(budget.to_string()), Some(Failure::BudgetSpent));

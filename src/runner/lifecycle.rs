@@ -15,7 +15,7 @@ use crate::engine::{Input, Session, State};
 use crate::error::{self, OrLog, user_error};
 use crate::facts;
 use crate::model::clock::Clock;
-use crate::model::reason::{EndReason, RotationReason};
+use crate::model::reason::{EndReason, RotationReason, SkipReason};
 use crate::model::{AlertKind, Mode, Owner};
 use crate::store::config::Config;
 use crate::store::{self, Project, SHIM};
@@ -124,8 +124,18 @@ impl<'a> Runner<'a> {
             Job::MonitorOwner.spawn(project).or_log("monitor the loop");
         }
         let has_new_brief = is_between_turns && has_files && self.briefs.has_settled_brief(&self.dispatcher.facts());
-        self.report_error(self.dispatcher.send(Input::Poll { has_new_brief, has_files }));
+        self.report_error(self.dispatcher.send(Input::Poll { has_new_brief, missing_hooks: self.missing_hooks() }));
         self.check()
+    }
+
+    /// Why ticks must wait. `run` needs no check of the client's settings here, since it makes one at each tick.
+    pub(super) fn missing_hooks(&self) -> Option<String> {
+        let Dispatcher { project, clock, .. } = &self.dispatcher;
+        let unwired = (self.owner.mode == Mode::Start).then(|| check_wiring(project).err()).flatten();
+        if !project.has_shim() {
+            return Some(SkipReason::FilesMissing.describe(clock.now(), *clock));
+        }
+        unwired.map(|error| self.dispatcher.redact(&format!("the loop is waiting: {}", error::describe(&error))))
     }
 
     /// The current state, or why the loop must end.

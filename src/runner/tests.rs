@@ -222,6 +222,17 @@ fn the_days_budget_holds_across_a_restart_until_local_midnight() {
 }
 
 #[test]
+fn the_days_budget_gets_its_own_alert_after_a_ticks() {
+    let world = World::new("[budget]\nusd_per_tick = 20\nusd_per_day = 30", "- Parse the table\n");
+    let dispatcher = Dispatcher::new(&world.project, &world.clock);
+    for usd_today in [20.0, 30.0] {
+        dispatcher.send(Input::Recovered { usd_today }).unwrap();
+        dispatcher.end_turn("session", Some(dispatcher.turn_error(Failure::BudgetSpent, "spent"))).unwrap();
+    }
+    assert_eq!(world.events().filter(|event| matches!(event, Event::Alert { .. })).count(), 2);
+}
+
+#[test]
 fn a_config_broken_in_the_night_keeps_the_last_good_one() {
     let world = World::new("[loop]\nschedule = '0 * * * *'", "- Parse the table\n");
     world.run_until(150, |call| {

@@ -99,6 +99,13 @@ impl Agent for ClaudeCode {
         folders.map(|folder| folder.path().join(format!("{session}.jsonl"))).find(|path| path.exists())
     }
 
+    fn project_transcripts(&self, root: &Path) -> Vec<PathBuf> {
+        let name = root.to_string_lossy().replace(|character: char| !character.is_ascii_alphanumeric(), "-");
+        let Some(folder) = settings::user_folder() else { return Vec::new() };
+        let paths = crate::sys::fs::entries(&folder.join("projects").join(name)).map(|entry| entry.path());
+        paths.filter(|path| path.extension().is_some_and(|extension| extension == "jsonl")).collect()
+    }
+
     fn subagent_transcripts(&self, transcript: &Path) -> Vec<(String, PathBuf)> {
         let files = walkdir::WalkDir::new(transcript.with_extension("").join("subagents")).max_depth(3);
         let named = |file: walkdir::DirEntry| {

@@ -1,5 +1,7 @@
 //! Checks the store, and rebuilds one that is damaged.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::{Finding, Fix};
@@ -31,7 +33,11 @@ pub fn rebuild(dispatcher: &Dispatcher) -> Result<()> {
     // The client's own copies also contain the lines that were not committed yet.
     let find = |session: String| Some((agent::selected().find_transcript(&session)?, session));
     let originals: Vec<_> = logged.chain(sources::noted_sessions(project)).filter_map(find).collect();
-    for (path, session) in &originals {
+    // A private log may have been cleaned away, so all the project's sessions count towards the spend.
+    let mut paths: BTreeSet<_> = originals.iter().map(|(path, _)| path.clone()).collect();
+    paths.extend(agent::selected().project_transcripts(project.root()));
+    for path in &paths {
+        let session = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let transcript = |path| Transcript { session: session.clone(), agent: None, parts: vec![path], bytes: 0 };
         transcripts.extend(agent::session_transcripts(path).map(transcript));
     }
@@ -43,6 +49,7 @@ pub fn rebuild(dispatcher: &Dispatcher) -> Result<()> {
         Project::at(project.root()).store().get(&STATE).or_log("salvage the loop's state").unwrap_or_default();
     project.store().replace(&context.now.format("damaged-%Y%m%d-%H%M%S").to_string(), |transaction| {
         transaction.put(&STATE, &salvaged)?;
+        migrate::mark_carried_as_imported(project, transaction)?;
         originals
             .iter()
             .try_for_each(|(path, session)| transaction.watch_transcript(session, path.clone(), context.now))?;

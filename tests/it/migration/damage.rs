@@ -89,3 +89,28 @@ fn a_directory_in_place_of_the_store_is_kept_and_the_store_rebuilt() {
     });
     assert!(kept.iter().any(|path| path.join("notes.txt").is_file()), "{kept:?}");
 }
+
+#[test]
+fn a_rebuild_does_not_import_the_old_files_again() {
+    let project = MidWork::new();
+    project.scaffold(&["resume"]).ok();
+    fs::write(project.path(STORE), "").unwrap();
+    assert_has(&project.scaffold(&["doctor", "--fix"]).stdout, "fixed");
+    assert_eq!(project.scaffold(&["status", "--json"]).json()["loop"]["paused"], false);
+}
+
+#[test]
+fn a_rebuild_finds_the_spend_of_a_private_log_that_was_cleaned_away() {
+    let model = Model::playing([commit_file("parser")]);
+    let mut project = working(&model);
+    set_noon(&mut project);
+    project.configure("log.commit", "false");
+    project.commit("Keep the log private", 0.0);
+    project.scaffold(&["run", "--once"]).ok();
+    project.settle();
+    let spent = project.scaffold(&["status", "--json"]).json()["cost"]["usd"].as_f64().unwrap();
+    project.git(&["clean", "-qfdx"]);
+    fs::write(project.path(STORE), "").unwrap();
+    project.scaffold(&["doctor", "--fix"]).ok();
+    assert!(would_run_within(&project, spent * 1.9) && !would_run_within(&project, spent * 0.6));
+}

@@ -113,3 +113,14 @@ fn stop_ends_the_old_loop_and_nothing_of_it_is_lost() {
     assert_eq!(project.committed_log().matches(PROMPT).count(), 1);
     assert!(project.path(STORE).is_file());
 }
+
+#[test]
+fn a_step_is_refused_only_if_the_old_loop_left_its_budget_to_our_hooks() {
+    let old = OldLoop::start(MidWork::new());
+    let mut client = old.project.clone();
+    client.set("SCAFFOLD_LOOP", TOKEN);
+    let step = || client.hook("PreToolUse", json!({"tool_name": "Bash", "tool_input": {"command": "ls"}})).ok();
+    assert_lacks(&step(), "restart");
+    edit_json(&client, OWNER_FILE, |owner| owner["mode"] = json!("start"));
+    assert_has(&step(), "restart");
+}

@@ -84,3 +84,22 @@ fn the_days_budget_holds_and_the_user_is_notified_after_the_owner_is_killed() {
     let reported = cost(&project);
     assert!((reported - steps as f64 * STEP_COST).abs() < 0.05, "{reported} USD for {steps} steps");
 }
+
+#[test]
+fn the_days_budget_holds_and_the_user_is_notified_after_the_agent_removes_our_hooks() {
+    let model = Model::playing([bash("git rm -q .claude/settings.json; sleep 3")]);
+    model.then((0..14).map(|_| costly_step("true; sleep 0.5")));
+    let project = working(&model);
+    set_budget(&project, "1.0");
+    record_notifications(&project);
+    let _terminal = launch(&project, "start");
+    wait_for_notification(&project, "needs_you", "lack our hooks");
+    project.scaffold(&["tell", "Continue."]).ok();
+    wait_for_the_ticks_end(&project);
+    wait_for_silence(&model);
+    let steps = model.requests().len() - 1;
+    assert!(steps <= MOST_COSTLY_STEPS, "{steps} requests were made with no hooks");
+
+    project.git(&["checkout", "-q", "HEAD", "--", ".claude/settings.json"]);
+    wait_until("the alert is cleared", || !project.alerts().contains("lack our hooks"));
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     commit_setting, launch, notifications, notified_events, record_notifications, run_tick, status,
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::support::looping::working;
 use crate::support::model::{Model, error};
-use crate::support::{Sandbox, assert_has, client, signal};
+use crate::support::{Sandbox, assert_has, assert_lacks, client, signal, wait_until};
 
 #[test]
 fn a_client_that_keeps_dying_is_notified_even_after_an_earlier_failure() {
@@ -126,5 +126,74 @@ fn a_tick_of_403s_is_retried_later_without_the_user() {
         let _terminal = launch(&project, command);
         project.wait_for_entries("tick_failed", 1);
         assert_has(&status(&project)["loop"]["skipping"].to_string(), "retry");
+    }
+}
+
+#[test]
+fn a_scheduled_run_that_cannot_start_is_notified_once() {
+    let model = Model::playing([]);
+    let project = working(&model);
+    record_notifications(&project);
+    run_tick(&project);
+    project.write(".scaffold/config.toml", "[loop");
+    for _ in 0..2 {
+        project.scaffold(&["run", "--once"]).fails(1);
+    }
+    assert_eq!(notified_events(&project), ["loop_failed"]);
+    wait_for_notification(&project, "loop_failed", "config.toml");
+
+    project.git(&["checkout", "--", ".scaffold/config.toml"]);
+    project.scaffold(&["pause"]).ok();
+    project.scaffold(&["run", "--once"]).ok();
+    assert_eq!(project.alerts(), "{}");
+}
+
+#[test]
+fn damage_to_the_store_is_notified_after_a_passing_error_and_a_failed_attempt() {
+    let model = Model::playing([]);
+    let project = working(&model);
+    project.program("flaky", "[ -e ~/refuse ] && rm ~/refuse && exit 1\ncat >> ~/notifications");
+    commit_setting(&project, "notify.command", "'flaky'");
+    let mut running = project.spawn(&["run"]);
+    project.wait_for_entries("tick_done", 1);
+    project.settle();
+    let database = project.database().unwrap();
+    database.execute_batch("BEGIN EXCLUSIVE").unwrap();
+    wait_for_notification(&project, "loop_failed", "locked");
+    drop(database);
+
+    project.write(project.home().join("refuse"), "");
+    project.write(project.store().join("state.db"), "This is not a database. ".repeat(1000));
+    assert_eq!(running.exit_code(), Some(1));
+    wait_for_notification(&project, "loop_failed", "damaged");
+    // Long enough for a second process to retry.
+    std::thread::sleep(Duration::from_secs(8));
+    assert_eq!(notifications(&project).len(), 2, "{:?}", notifications(&project));
+}
+
+#[test]
+fn the_alert_about_a_failing_command_goes_with_the_setting() {
+    let model = Model::playing([error(500, "api_error", "down")]);
+    let project = working(&model);
+    commit_setting(&project, "notify.command", "'false'");
+    project.scaffold(&["run", "--once"]).fails(1);
+    wait_until("the alert is raised", || project.alerts().contains("notify.command"));
+    project.git(&["checkout", "HEAD^{/^Queue}", "--", ".scaffold/config.toml"]);
+    project.scaffold(&["resume"]).ok();
+    assert_lacks(&project.alerts(), "notify.command");
+}
+
+#[test]
+fn a_message_is_delivered_even_if_the_rest_of_its_hook_fails() {
+    let project = Sandbox::project();
+    let step = json!({"tool_name": "Write", "tool_input": {"file_path": project.path("data_lake/notes.md")}});
+    for (event, fields) in [("PostToolUse", step), ("UserPromptSubmit", json!({"prompt": "Use the cue."}))] {
+        project.write(".scaffold/cues/any.md", "---\nprompt: cue\n---\nA cue.\n");
+        project.scaffold(&["tell", "Use the cue, and SQLite."]).ok();
+        let caches = project.path(".scaffold/local/cues");
+        std::fs::remove_dir_all(&caches).ok();
+        project.write(&caches, "A file where a folder should be.");
+        assert_has(&project.hook(event, fields).context(), "and SQLite.");
+        assert_has(&project.alerts(), "incomplete");
     }
 }
