@@ -66,7 +66,7 @@ fn import(project: &Project, clock: &dyn Clock) -> Result<()> {
             "restart the loop: run `scaffold stop`, then `scaffold start` or `scaffold run`",
         ));
     }
-    let found = find_files(project)?;
+    let mut found = find_files(project)?;
     if found.is_empty() {
         return Ok(());
     }
@@ -76,6 +76,8 @@ fn import(project: &Project, clock: &dyn Clock) -> Result<()> {
     if found.iter().any(|file| is_new(&file, &known)) {
         let dispatcher = Dispatcher::new(project, clock);
         project.store().write(|transaction| {
+            // Read again under the lock, since an export may have replaced the files meanwhile.
+            found = find_files(project)?;
             let (known, mut released) = (transaction.get(&DIGESTS)?, Released::default());
             for (name, bytes) in found.iter().filter(|file| is_new(file, &known)) {
                 import_file(&dispatcher, transaction, &mut released, name, bytes)?;

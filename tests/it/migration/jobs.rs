@@ -246,3 +246,19 @@ fn a_checkout_that_persists_takes_in_what_other_runners_spent() {
     run_in_kept();
     assert!((job.spent_today() - 3.0 * first).abs() < 1e-9, "{} after {first}", job.spent_today());
 }
+
+#[test]
+fn a_command_that_overlaps_an_export_does_not_import_the_replaced_files() {
+    let project = MidWork::new();
+    project.scaffold(&["resume"]).ok();
+    project.settle();
+    // Stands in for an export, which replaces the files and their digests in one transaction.
+    let export = project.database().unwrap();
+    export.execute_batch("BEGIN EXCLUSIVE").unwrap();
+    let mut overlapping = project.spawn(&["status"]);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    edit_json(&project, LOOP_FILE, |state| state["paused"] = json!(false));
+    export.execute_batch("DELETE FROM documents WHERE key = 'imported-files'; COMMIT").unwrap();
+    assert_eq!(overlapping.exit_code(), Some(0));
+    assert_eq!(project.loop_state()["paused"], false);
+}

@@ -28,7 +28,8 @@ impl OldLoop {
         let entries = walkdir::WalkDir::new(project.path(".scaffold/local")).into_iter().flatten();
         let paths = entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.path().to_owned());
         // `status` may refresh these caches, which either version can rebuild.
-        let paths = paths.filter(|path| !path.ends_with("briefs/contents.json") && !path.ends_with("history.json"));
+        let caches = ["briefs/contents.json", "cues/library.json", "fingerprint.json", "history.json"];
+        let paths = paths.filter(|path| !caches.iter().any(|cache| path.ends_with(cache)));
         let files = paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect();
         Self { project, lock, files }
     }
