@@ -24,7 +24,7 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_scaffold");
 pub const TICK: &str = "[scaffold tick]";
 pub const DUMMY_KEY: &str = "sk-ant-dummy-00000000000000000000";
 /// Generous, since it is only ever spent by a test that fails.
-const PATIENCE: Duration = Duration::from_secs(150);
+const TIMEOUT: Duration = Duration::from_secs(150);
 
 /// A file under `tests/tools`, where `tests/run` installs what the tests need.
 pub fn tool(relative: &str) -> PathBuf {
@@ -44,7 +44,7 @@ pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
 }
 
 pub fn eventually(mut done: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !done() {
         if Instant::now() > deadline {
             return false;
