@@ -13,6 +13,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 
 const GIT_CONFIG: &str = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n";
+const PAGE_MEMORY_GOAL: f64 = 2.5;
 
 fn main() -> Result<()> {
     let months: f64 = std::env::args().find_map(|arg| arg.parse().ok()).unwrap_or(1.0);
@@ -43,7 +44,7 @@ fn main() -> Result<()> {
         bytes / 1_000_000
     );
 
-    let measure = |name: &str, args: &[&str], rounds: usize| -> Result<()> {
+    let measure = |name: &str, args: &[&str], rounds: usize| -> Result<f64> {
         let (mut times, mut peak_memory) = (Vec::new(), 0f64);
         for _ in 0..rounds {
             let started = Instant::now();
@@ -62,14 +63,17 @@ fn main() -> Result<()> {
         println!(
             "{name:20} first {first:>6} ms   median {median:>6} ms, CPU {cpu:>6} ms   peak {peak_memory:>4.0} MiB"
         );
-        Ok(())
+        Ok(peak_memory)
     };
     measure("status", &["status"], 21)?;
     std::fs::remove_dir_all(root.join(".scaffold/local"))?;
     std::fs::remove_dir_all(root.join(".git/scaffold"))?;
     measure("status, no journal", &["status"], 21)?;
-    measure("audit", &["audit"], 3)?;
-    measure("audit --html", &["audit", "--html", "../audit.html"], 3)?;
+    let audit_memory = measure("audit", &["audit"], 3)?;
+    let page_memory = measure("audit --html", &["audit", "--html", "../audit.html"], 3)?;
     println!("the page is {} KB", home.path().join("audit.html").metadata()?.len() / 1000);
+    let ratio = page_memory / audit_memory;
+    let result = if ratio <= PAGE_MEMORY_GOAL { "met" } else { "missed" };
+    println!("audit --html takes {ratio:.1} times the memory of audit; goal {PAGE_MEMORY_GOAL}: {result}");
     Ok(())
 }

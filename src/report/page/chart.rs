@@ -1,8 +1,9 @@
 //! The timeline: INTENT.md's age as a sawtooth, over lanes of events. Positions are percentages.
 
 use chrono::{DateTime, Local, TimeDelta, Utc};
+use minijinja::value::Serde;
+use minijinja::{Value, context};
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::{ProjectView, local, within};
 use crate::facts::history::Document;
@@ -48,7 +49,7 @@ impl Axis {
                 0 => "%-d %b",
                 _ => "%H:%M",
             };
-            Some(json!({"at": self.x(at), "text": wall.format(format).to_string()}))
+            Some(context! { at => self.x(at), text => wall.format(format).to_string() })
         };
         (wall(self.start).div_euclid(step) + 1..=wall(self.end).div_euclid(step)).filter_map(label).collect()
     }
@@ -71,14 +72,14 @@ pub fn timeline(view: &ProjectView, start: DateTime<Utc>, end: DateTime<Utc>) ->
     let baseline = |corner: Option<&(DateTime<Utc>, f64)>| corner.map(|(at, _)| (*at, 0.0));
     let corners = baseline(ages.first()).into_iter().chain(ages.iter().copied()).chain(baseline(ages.last()));
     let levels = (0..=(top / step) as u32).map(|level| f64::from(level) * step);
-    json!({
+    context! {
         // SVG points. Empty if INTENT.md was never committed.
-        "sawtooth": corners.map(|(at, hours)| format!("{},{} ", axis.x(at), y(hours))).collect::<String>(),
-        "stale_y": y(STALE_HOURS),
-        "hours": levels.map(|hours| json!({"at": y(hours), "text": format!("{hours} h")})).collect::<Vec<_>>(),
-        "times": axis.labels(),
-        "lanes": lanes(view, axis, start, end),
-    })
+        sawtooth => corners.map(|(at, hours)| format!("{},{} ", axis.x(at), y(hours))).collect::<String>(),
+        stale_y => y(STALE_HOURS),
+        hours => levels.map(|hours| context! { at => y(hours), text => format!("{hours} h") }).collect::<Vec<_>>(),
+        times => axis.labels(),
+        lanes => lanes(view, axis, start, end),
+    }
 }
 
 /// A tick's CSS class and, unless it is an ordinary tick, a label.
@@ -153,5 +154,5 @@ fn lane(name: &str, markers: impl Iterator<Item = Marker>) -> Value {
         }
         is_hidden
     });
-    json!({"name": name, "markers": markers})
+    context! { name, markers => Serde(markers) }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Local, NaiveDate, SubsecRound, TimeDelta, Utc};
-use serde_json::{Value, json};
+use minijinja::value::Serde;
+use minijinja::{Value, context};
 
 use super::chart::{percent, timeline, verdict};
 use super::{ProjectView, dollars, local, within};
@@ -25,12 +26,12 @@ pub fn costs(replies: &[Event<Spend>]) -> Vec<Value> {
     replies.iter().for_each(|reply| *days.entry(date(reply.at)).or_default() += reply.data);
     let highest = days.values().map(|spend| spend.usd).fold(0.0, f64::max);
     let bar = |(day, spend): (NaiveDate, Spend)| {
-        json!({
-            "day": day.format("%a %-d %b").to_string(),
-            "percent": percent(spend.usd, highest),
-            "usd": dollars(spend.usd),
-            "tokens": text::rounded(spend.tokens),
-        })
+        context! {
+            day => day.format("%a %-d %b").to_string(),
+            percent => percent(spend.usd, highest),
+            usd => dollars(spend.usd),
+            tokens => text::rounded(spend.tokens),
+        }
     };
     days.into_iter().map(bar).collect()
 }
@@ -42,11 +43,11 @@ pub fn list(view: &ProjectView) -> Vec<Value> {
         let range = first..first + ticks.len();
         first = range.end;
         let (start, end) = (ticks[0].at, end_of(view.audit, range.end - 1));
-        json!({
-            "name": local(start, "%a %-d %b %Y"),
-            "chart": has_charts.then(|| timeline(view, start, end)),
-            "ticks": range.map(|index| tick_row(view, index)).collect::<Vec<_>>(),
-        })
+        context! {
+            name => local(start, "%a %-d %b %Y"),
+            chart => has_charts.then(|| timeline(view, start, end)),
+            ticks => range.map(|index| tick_row(view, index)).collect::<Vec<_>>(),
+        }
     };
     ticks.chunk_by(|a, b| date(a.at) == date(b.at)).map(day).collect()
 }
@@ -69,16 +70,16 @@ fn tick_row(view: &ProjectView, index: usize) -> Value {
     let summary = commits.last().map(|commit| &commit.subject).or(details.map(|details| &details.final_message));
     let (class, verdict) = verdict(audit, index);
     let listed = commits.iter().take(MAX_COMMITS).map(|commit| (&commit.id[..7], view.line(&commit.subject)));
-    json!({
-        "id": view.tick_id(index),
-        "time": local(tick.at, "%H:%M"),
-        "class": class,
-        "verdict": verdict,
-        "mid_turn": tick.data.mid_turn,
-        "summary": summary.map(|text| view.line(text)).unwrap_or_default(),
-        "usd": dollars(usd),
-        "details": details,
-        "commits": listed.collect::<Vec<_>>(),
-        "commit_count": commits.len(),
-    })
+    context! {
+        id => view.tick_id(index),
+        time => local(tick.at, "%H:%M"),
+        class,
+        verdict,
+        mid_turn => tick.data.mid_turn,
+        summary => summary.map(|text| view.line(text)).unwrap_or_default(),
+        usd => dollars(usd),
+        details => Serde(details),
+        commits => Serde(listed.collect::<Vec<_>>()),
+        commit_count => commits.len(),
+    }
 }

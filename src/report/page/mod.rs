@@ -1,4 +1,6 @@
 //! Renders the audit as one self-contained HTML page, with no scripts.
+//!
+//! Its data is built with `context!`, which shares nested values. `json!` would copy them at each level.
 
 mod chart;
 mod days;
@@ -7,8 +9,7 @@ mod revisions;
 use anyhow::Result;
 use chrono::{DateTime, Local, Utc};
 use minijinja::value::Serde;
-use minijinja::{Environment, UndefinedBehavior};
-use serde_json::{Value, json};
+use minijinja::{Environment, UndefinedBehavior, Value, context};
 
 use super::audit::{self, Audit};
 use crate::facts::history::Document;
@@ -60,8 +61,8 @@ pub fn render(audits: &[Audit]) -> Result<String> {
     for (name, source) in TEMPLATES {
         environment.add_template(name, source)?;
     }
-    let page = json!({"version": env!("CARGO_PKG_VERSION"), "projects": projects});
-    Ok(environment.get_template("page.html")?.render(Serde(page))?)
+    let page = context! { version => env!("CARGO_PKG_VERSION"), projects };
+    Ok(environment.get_template("page.html")?.render(page)?)
 }
 
 fn section(audit: &Audit, number: usize) -> Result<Value> {
@@ -70,19 +71,19 @@ fn section(audit: &Audit, number: usize) -> Result<Value> {
     let mut spent = Spend::default();
     audit.activity.replies.iter().for_each(|reply| spent += reply.data);
     let time = |at| local(at, "%-d %b %Y, %H:%M");
-    Ok(json!({
-        "measures": audit.measures,
+    Ok(context! {
+        measures => Serde(&audit.measures),
         // Repeated as a list, because the template would sort a map.
-        "duties": audit.measures.duties,
-        "is_shallow": audit.is_shallow,
-        "period": period.map(|(start, end)| format!("{} to {} ({})", time(start), time(end), local(end, "UTC%:z"))),
-        "chart": period.map(|(start, end)| chart::timeline(&view, start, end)),
-        "usd": dollars(spent.usd),
-        "tokens": text::rounded(spent.tokens),
-        "costs": days::costs(&audit.activity.replies),
-        "revisions": revisions::list(&view)?,
-        "days": days::list(&view),
-    }))
+        duties => Serde(&audit.measures.duties),
+        is_shallow => audit.is_shallow,
+        period => period.map(|(start, end)| format!("{} to {} ({})", time(start), time(end), local(end, "UTC%:z"))),
+        chart => period.map(|(start, end)| chart::timeline(&view, start, end)),
+        usd => dollars(spent.usd),
+        tokens => text::rounded(spent.tokens),
+        costs => days::costs(&audit.activity.replies),
+        revisions => revisions::list(&view)?,
+        days => days::list(&view),
+    })
 }
 
 fn local(at: DateTime<Utc>, format: &str) -> String {

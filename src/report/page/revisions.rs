@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use diffy::{DiffOptions, Line};
-use serde_json::{Value, json};
+use minijinja::value::Serde;
+use minijinja::{Value, context};
 
 use super::{ProjectView, local};
 use crate::facts::document;
@@ -22,7 +23,7 @@ pub fn list(view: &ProjectView) -> Result<Value> {
     let changes = view.audit.commits.iter().rev().filter(|commit| commit.changed.contains(&Document::Intent));
     let mut objects = Objects::new(view.audit.project.git());
     let latest = changes.clone().take(MAX_REVISIONS).map(|commit| revision(view, commit, &mut objects));
-    Ok(json!({"latest": latest.collect::<Result<Vec<_>>>()?, "count": changes.count()}))
+    Ok(context! { latest => latest.collect::<Result<Vec<_>>>()?, count => changes.count() })
 }
 
 fn revision(view: &ProjectView, commit: &Commit, objects: &mut Objects) -> Result<Value> {
@@ -47,13 +48,13 @@ fn revision(view: &ProjectView, commit: &Commit, objects: &mut Objects) -> Resul
     let [added, removed] = ["ins", "del"].map(|wanted| lines.iter().filter(|(element, _)| *element == wanted).count());
     let shown =
         lines.iter().take(MAX_LINES).map(|(tag, line)| (tag, text::plain(&text::clip(line.trim_end(), LINE_LIMIT))));
-    Ok(json!({
-        "time": local(commit.at, "%-d %b %H:%M"),
-        "id": commit.id[..7],
-        "subject": view.line(&commit.subject),
-        "added": added,
-        "removed": removed,
-        "lines": shown.collect::<Vec<_>>(),
-        "is_truncated": is_truncated || lines.len() > MAX_LINES,
-    }))
+    Ok(context! {
+        time => local(commit.at, "%-d %b %H:%M"),
+        id => &commit.id[..7],
+        subject => view.line(&commit.subject),
+        added,
+        removed,
+        lines => Serde(shown.collect::<Vec<_>>()),
+        is_truncated => is_truncated || lines.len() > MAX_LINES,
+    })
 }
